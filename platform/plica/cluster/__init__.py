@@ -1,0 +1,1 @@
+"""Ray: connecting, Tune and Train."""

@@ -1,0 +1,1 @@
+"""The manifest, the folds and the decoded cache."""

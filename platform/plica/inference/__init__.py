@@ -1,0 +1,1 @@
+"""Load a bundle, predict and explain."""

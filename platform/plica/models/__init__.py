@@ -1,0 +1,1 @@
+"""Encoders, fusion and heads. They know nothing of distribution."""

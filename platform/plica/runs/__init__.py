@@ -1,0 +1,1 @@
+"""The run folder and the bundle: the only code that knows their formats."""

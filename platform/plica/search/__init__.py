@@ -1,0 +1,1 @@
+"""Proposing trials and running one. It runs without Ray."""

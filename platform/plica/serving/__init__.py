@@ -1,0 +1,1 @@
+"""Ray Serve: the app and its deployment."""

@@ -1,0 +1,54 @@
+"""Paths on a local disk or in a bucket, and writes that never leave half a file."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from upath import UPath
+
+Location = str | os.PathLike[str] | UPath
+
+
+def locate(location: Location) -> UPath:
+    """An absolute path or URL, which means the same in every process."""
+    path = UPath(location)
+    return UPath(Path(path.path).expanduser().resolve()) if is_local(path) else path
+
+
+def is_local(path: UPath) -> bool:
+    return path.protocol in ("", "file")
+
+
+def write_atomically(path: UPath, content: bytes) -> None:
+    if not is_local(path):
+        path.write_bytes(content)  # an object appears whole or not at all
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(path.path).with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path.path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: UPath, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=1, ensure_ascii=False).encode())
+
+
+def digest(*parts: Any) -> str:
+    """A short key for values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def cache_home() -> Path:
+    """This machine's cache folder."""
+    if chosen := os.environ.get("PLICA_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "plica"

@@ -1,0 +1,1 @@
+"""What the commands do, from a study to its results."""

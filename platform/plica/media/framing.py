@@ -25,9 +25,9 @@ def border_box(crop: Crop) -> Box:
     return (crop, crop, 1 - crop, 1 - crop)
 
 
-def lit_box(grey: np.ndarray) -> Box:
-    """The endoscope's picture within `grey` (H x W), without the captions beside it."""
-    lit = grey > BORDER_LEVEL
+def lit_box(picture: Image.Image) -> Box:
+    """The endoscope's picture within a frame, without the captions beside it."""
+    lit = np.asarray(picture.convert("L")) > BORDER_LEVEL
     if lit.mean() < 0.02:
         return WHOLE
     left, right = _heaviest_run(lit.sum(axis=0))

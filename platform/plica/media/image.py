@@ -21,7 +21,7 @@ def read_image(source: Source, *, size: Size | None = None, crop: Crop = "none")
     """A still as a viewer shows it: uint8 H x W x 3, cropped, then stretched to `size`."""
     with _open(source) as stored:
         picture = _to_rgb(ImageOps.exif_transpose(stored))
-    box = lit_box(np.asarray(picture.convert("L"))) if crop == "picture" else border_box(crop)
+    box = lit_box(picture) if crop == "picture" else border_box(crop)
     return fit(picture, box, size)
 
 

@@ -47,15 +47,16 @@ def opened(source: Source, kind: str) -> Iterator[BinaryIO]:
 
 def length(file: BinaryIO) -> int:
     position = file.tell()
-    end = file.seek(0, os.SEEK_END)
+    file.seek(0, os.SEEK_END)
+    end = file.tell()
     file.seek(position)
     return end
 
 
 def peek(file: BinaryIO, offset: int, count: int) -> bytes:
-    """Bytes from anywhere in the file, without disturbing a decoder that is reading it."""
+    """Bytes from anywhere in the file, or none from past its end. The position is kept."""
     position = file.tell()
-    file.seek(offset)
+    file.seek(min(offset, length(file)))
     found = file.read(count)
     file.seek(position)
     return found

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from plica.errors import InputError, suggest
-from plica.synthetic import sulcus
+from plica.synthetic import carcinoma, dysphagia, paralysis, sulcus
 from plica.synthetic.people import enrol
 
-COHORTS = {"sulcus": sulcus}
+COHORTS = {"paralysis": paralysis, "sulcus": sulcus, "carcinoma": carcinoma, "dysphagia": dysphagia}
 
 
 def generate(

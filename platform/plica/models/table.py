@@ -5,10 +5,13 @@ from plica.models.backbone import Backbone
 from plica.models.image import table as image
 from plica.models.text import table as text
 from plica.models.video import table as video
+from plica.models.vision_language import table as vision_language
 from plica.study.inputs import Input
 
 _TABLES = {"image": image, "video": video, "audio": audio, "text": text}
-BUILT_IN: dict[str, dict[str, Backbone]] = {kind: table.BUILT_IN for kind, table in _TABLES.items()}
+BUILT_IN: dict[str, dict[str, Backbone]] = {
+    kind: table.BUILT_IN | vision_language.BUILT_IN.get(kind, {}) for kind, table in _TABLES.items()
+}
 
 
 def find_backbone(spec: Input) -> Backbone:

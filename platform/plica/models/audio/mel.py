@@ -1,14 +1,14 @@
 """Log-mel front ends, batched in torch. Each maps B x samples to B x mels x frames, in fp32."""
 
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from plica.errors import StudyError, suggest
-
+Mels = Annotated[int, Field(ge=16, le=256)]
 MelSettings = Literal["paper", "checkpoint"]
 # Seconds in the window and in the FFT. At 32 kHz: 640 and 640 samples, or 800 and 1024.
 _SECONDS = {"paper": (0.020, 0.020), "checkpoint": (0.025, 0.032)}
@@ -57,9 +57,7 @@ class LogMel(nn.Module):
 class EfficientATMel(LogMel):
     """EfficientAT's front end. Away from 32 kHz its durations and top band scale with the rate."""
 
-    def __init__(self, rate: int, settings: MelSettings, mels: int = 128) -> None:
-        if settings not in _SECONDS:
-            raise StudyError(f"options.mel cannot be {settings!r}. {suggest(settings, _SECONDS)}")
+    def __init__(self, rate: int, settings: MelSettings, mels: int) -> None:
         length, fft = (round(seconds * rate) for seconds in _SECONDS[settings])
         bank = _kaldi_bank(rate, fft, mels, low=0, high=rate * 15 / 32)
         super().__init__(torch.hann_window(length, periodic=False), fft, rate // 100, bank)
@@ -72,9 +70,11 @@ class EfficientATMel(LogMel):
 class WhisperMel(LogMel):
     """What Whisper's feature extractor computes, without padding to 30 s."""
 
-    def __init__(self, extractor: Any) -> None:
-        fft = extractor.n_fft
-        super().__init__(torch.hann_window(fft), fft, extractor.hop_length, extractor.mel_filters)
+    def __init__(self, mels: int) -> None:
+        from transformers.audio_utils import mel_filter_bank  # takes seconds
+
+        bank = mel_filter_bank(201, mels, 0, 8000, 16000, norm="slaney", mel_scale="slaney")
+        super().__init__(torch.hann_window(400), 400, 160, bank)
 
     def log_mel(self, waves: Tensor) -> Tensor:
         level = self.power(self.frames(waves)[:, :-1]).clamp(min=1e-10).log10()
@@ -84,12 +84,10 @@ class WhisperMel(LogMel):
 class AstMel(LogMel):
     """What AST's feature extractor computes (Kaldi's filter bank), without padding to 10 s."""
 
-    def __init__(self, extractor: Any) -> None:
-        rate = extractor.sampling_rate
-        bank = _kaldi_bank(rate, 512, extractor.num_mel_bins, low=20, high=rate / 2)
+    def __init__(self, mels: int, centre: float, spread: float) -> None:
+        bank = _kaldi_bank(16000, 512, mels, low=20, high=8000)
         super().__init__(torch.hann_window(400, periodic=False), 512, 160, bank)
-        scaling = (extractor.mean, 2 * extractor.std) if extractor.do_normalize else (0, 1)
-        self.centre, self.spread = scaling
+        self.centre, self.spread = centre, spread
 
     def log_mel(self, waves: Tensor) -> Tensor:
         frames = self.frames(waves, centred=False)

@@ -1,0 +1,57 @@
+"""Wraps a transformers text model."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from plica.models.encoder import Encoder
+from plica.models.text.tokens import Tokens
+
+Pooling = Literal["mean", "first", "last"]
+
+
+class TextEncoder(Encoder):
+    # The query and value projections, under the names that the families give them.
+    lora_targets = (
+        *("q_proj", "v_proj", "query", "value", "q_lin", "v_lin", "query_proj", "value_proj"),
+        *("q", "v", "c_attn", "qkv_proj", "query_key_value", "Wqkv"),
+    )
+
+    def __init__(self, model: Any, tokens: Tokens, pooling: Pooling = "mean") -> None:
+        super().__init__()
+        self._config = model.config
+        self.model = model.get_encoder() if model.config.is_encoder_decoder else model
+        self.width = model.config.hidden_size
+        self.pooling = pooling
+        self._tokens = tokens
+
+    def prepare(self, *batches: list[str]) -> tuple[Tensor, ...]:
+        return self._tokens.batch(*batches)
+
+    def trunk(self, *tensors: Tensor) -> Tensor:
+        ids, mask = tensors
+        states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
+        lengths = mask.sum(1, keepdim=True)
+        if self.pooling == "first":
+            return states[:, 0]
+        if self.pooling == "last":
+            return torch.take_along_dim(states, lengths[..., None] - 1, dim=1)[:, 0]
+        return states.masked_fill(mask[..., None] == 0, 0).sum(1) / lengths
+
+    def tokens(self, text: str) -> list[tuple[int, int]]:
+        """The span of characters at each position of `heat_layer`'s output."""
+        return self._tokens.spans(text)
+
+    def blocks(self) -> list[nn.Module]:
+        lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
+        return list(max(lists, key=lambda layers: len(list(layers.parameters()))))
+
+    def heat_layer(self) -> nn.Module:
+        """The word embeddings, B x T x C."""
+        return self.model.get_input_embeddings()
+
+    def save_assets(self, folder: Path) -> None:
+        self._config.save_pretrained(folder)
+        self._tokens.save(folder)

@@ -1,0 +1,1 @@
+"""Encoders from models that were trained on pictures and text together."""

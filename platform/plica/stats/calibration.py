@@ -1,5 +1,6 @@
 """A temperature and a bias per class, and the operating threshold."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -28,14 +29,11 @@ class Calibration(BaseModel):
         if len(np.unique(cases.label)) < 2:  # one class says nothing about the others
             return cls(temperature=1, bias=[0] * cases.class_count)
         logits = _logits(cases.probabilities)
-        centre = np.average(logits, axis=0, weights=cases.weight)
-        # Scaled so that a binary task's log odds have unit variance.
-        variance = 2 * np.average(((logits - centre) ** 2).sum(1), weights=cases.weight)
-        spread = max(np.sqrt(variance / (cases.class_count - 1)), SMALLEST_SPREAD)
-        standard = (logits - centre) / spread
-        slope, *bias = _newton(standard, cases, fit_slope=True)
+        centre, spread = _centre_and_spread(logits, cases.weight)
+        standard = (logits - centre)[None] / spread
+        (slope,), bias = _newton(standard, cases, fit_slopes=True)
         if slope < SMALLEST_SLOPE:
-            slope, *bias = _newton(standard, cases, fit_slope=False)
+            (slope,), bias = _newton(standard, cases, fit_slopes=False)
         return cls(temperature=spread / slope, bias=(bias - centre * slope / spread).tolist())
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
@@ -54,6 +52,26 @@ def threshold_for(sensitivity: float, risks: np.ndarray, weight: np.ndarray) -> 
     return float(risks[order[allowed.max(initial=0)]])
 
 
+def stack(sources: Sequence[np.ndarray], cases: Cases, groups: np.ndarray) -> np.ndarray:
+    """Combine N x C probabilities from several sources, each group by a fit on the other groups."""
+    logits = [_logits(source) for source in sources]
+    scales = [_centre_and_spread(values, cases.weight) for values in logits]
+    standard = np.array([(x - mean) / sd for x, (mean, sd) in zip(logits, scales, strict=True)])
+    combined = np.empty_like(logits[0])
+    for group in np.unique(groups):
+        own = groups == group
+        slopes, bias = _newton(standard[:, ~own], cases.where(~own), fit_slopes=True)
+        combined[own] = np.tensordot(slopes, standard[:, own], 1) + bias
+    return np.exp(_log_softmax(combined))
+
+
+def _centre_and_spread(logits: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
+    """Dividing by the spread gives a binary task's log odds unit variance."""
+    centre = np.average(logits, axis=0, weights=weight)
+    variance = 2 * np.average(((logits - centre) ** 2).sum(1), weights=weight)
+    return centre, max(np.sqrt(variance / (len(centre) - 1)), SMALLEST_SPREAD)
+
+
 def _logits(probabilities: np.ndarray) -> np.ndarray:
     logs = np.log(np.maximum(np.asarray(probabilities, dtype=float), SMALLEST_PROBABILITY))
     return logs - logs.mean(1, keepdims=True)
@@ -64,25 +82,28 @@ def _log_softmax(logits: np.ndarray) -> np.ndarray:
     return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
 
 
-def _newton(logits: np.ndarray, cases: Cases, *, fit_slope: bool) -> np.ndarray:
-    """The slope and C biases that minimise the penalised cross-entropy, which is convex."""
-    weight, truth = cases.weight[:, None], np.eye(cases.class_count)[cases.label]
-    penalty = np.array([SLOPE_PRIOR_SD, *[BIAS_PRIOR_SD] * cases.class_count]) ** -2
-    free = slice(0 if fit_slope else 1, None)
+def _newton(logits: np.ndarray, cases: Cases, *, fit_slopes: bool) -> tuple[np.ndarray, np.ndarray]:
+    """For K x N x C logits, the K slopes and C biases with the least penalised cross-entropy."""
+    k, weight = len(logits), cases.weight[:, None]
+    truth = np.eye(cases.class_count)[cases.label]
+    penalty = np.repeat([SLOPE_PRIOR_SD, BIAS_PRIOR_SD], [k, cases.class_count]) ** -2
+    free = slice(0 if fit_slopes else k, None)
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = _log_softmax(point[0] * logits + point[1:])
+        logs = _log_softmax(np.einsum("k,knc->nc", point[:k], logits) + point[k:])
         return penalty @ point**2 / 2 - (weight * truth * logs).sum(), np.exp(logs)
 
-    point = np.array([SMALLEST_SLOPE, *np.zeros(cases.class_count)])
+    point = np.repeat([SMALLEST_SLOPE, 0], [k, cases.class_count])
     cost, risks = evaluate(point)
     for _ in range(50):
         residual, mass = weight * (risks - truth), weight * risks
-        gradient = penalty * point + [(residual * logits).sum(), *residual.sum(0)]
-        centred = logits - (risks * logits).sum(1, keepdims=True)
-        hessian = np.diag(penalty + [(mass * centred**2).sum(), *mass.sum(0)])
-        hessian[0, 1:] = hessian[1:, 0] = (mass * centred).sum(0)
-        hessian[1:, 1:] -= mass.T @ risks
+        gradient = penalty * point + [*(residual * logits).sum((1, 2)), *residual.sum(0)]
+        centred = logits - (risks * logits).sum(2, keepdims=True)
+        hessian = np.diag(penalty)
+        hessian[:k, :k] += np.einsum("knc,jnc->kj", mass * centred, centred)
+        hessian[:k, k:] = (mass * centred).sum(1)
+        hessian[k:, :k] = hessian[:k, k:].T
+        hessian[k:, k:] += np.diag(mass.sum(0)) - mass.T @ risks
         step = np.zeros_like(point)
         step[free] = np.linalg.solve(hessian[free, free], gradient[free])
         if gradient @ step < 1e-10 * (1 + cost):
@@ -90,4 +111,4 @@ def _newton(logits: np.ndarray, cases: Cases, *, fit_slope: bool) -> np.ndarray:
         while (attempt := evaluate(point - step))[0] > cost:
             step /= 2
         point, (cost, risks) = point - step, attempt
-    return point
+    return point[:k], point[k:]

@@ -16,7 +16,8 @@ MASKED = -1
 class Cases:
     """One task's N cases, as one model predicted them in one repeat."""
 
-    case: np.ndarray
+    row: np.ndarray
+    """The manifest row of each case, or one of its rows."""
     subject: np.ndarray
     fold: np.ndarray
     label: np.ndarray
@@ -49,6 +50,9 @@ class Cases:
 
     def labelled(self) -> Self:
         return self.where(self.label != MASKED)
+
+    def with_probabilities(self, values: np.ndarray) -> Self:
+        return replace(self, probabilities=values, risks=values, decision=values.argmax(1))
 
     def against_rest(self, positive: int) -> Self:
         """The binary task of telling one class from all the others."""
@@ -99,13 +103,12 @@ def read_model(table: pd.DataFrame, classes: Classes) -> Model:
 
 def _read_repeat(table: pd.DataFrame, classes: Classes) -> Repeat:
     subject_codes, subjects = pd.factorize(table["subject"], sort=True)
-    case_codes, names = pd.factorize(table["case"], sort=True)
+    case_codes, names = pd.factorize(table["case"])
     _, first, position = np.unique(
         subject_codes * len(names) + case_codes, return_index=True, return_inverse=True
     )
-    case = np.asarray(names, dtype=object)[case_codes[first]]
     subject = np.asarray(subjects, dtype=object)[subject_codes[first]]
-    fold = table["fold"].to_numpy()[first]
+    row, fold = table["row"].to_numpy()[first], table["fold"].to_numpy()[first]
     task_codes, tasks = pd.factorize(table["task"])
     label_codes, labels = pd.factorize(table["label"])
     row_probabilities = table["probabilities"].to_numpy()
@@ -122,5 +125,5 @@ def _read_repeat(table: pd.DataFrame, classes: Classes) -> Repeat:
         sums = [np.bincount(position[rows], column, len(first)) for column in values.T]
         counts = np.bincount(position[rows], minlength=len(first))
         mean = np.column_stack(sums) / np.maximum(counts, 1)[:, None]
-        repeat[task] = Cases(case, subject, fold, label, mean, mean, mean.argmax(1))
+        repeat[task] = Cases(row, subject, fold, label, mean, mean, mean.argmax(1))
     return repeat

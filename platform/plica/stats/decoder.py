@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from plica.stats.calibration import Calibration, threshold_for
-from plica.stats.cases import Classes, Model, Repeat, as_model, pool, read_repeats
+from plica.stats.cases import Cases, Classes, Model, Repeat, as_model, pool, read_repeats
 from plica.stats.hierarchy import LinkedTasks, find_linked_tasks
 from plica.stats.metrics import SMALLEST_PROBABILITY
 
@@ -25,7 +25,7 @@ class Decoder(BaseModel):
 
     calibrations: dict[str, Calibration]
     thresholds: dict[str, float] = {}
-    """The risk from which a binary task is called positive. Other tasks take the likeliest class."""
+    """The risk from which a binary task is called positive. Without one, the likeliest class."""
     linked: list[LinkedTasks] = []
 
     @classmethod
@@ -82,7 +82,7 @@ def cross_fit(repeats: Sequence[Repeat], sensitivity: Mapping[str, float]) -> Mo
     """Decode each fold with a decoder that was fitted on the other folds' subjects."""
     decoded = []
     for repeat in repeats:
-        groups, parts = _cross_fitting_groups(repeat), []
+        groups, parts = cross_fitting_groups(next(iter(repeat.values()))), []
         for group in np.unique(groups):
             others = {task: cases.where(groups != group) for task, cases in repeat.items()}
             own = {task: cases.where(groups == group) for task, cases in repeat.items()}
@@ -91,8 +91,7 @@ def cross_fit(repeats: Sequence[Repeat], sensitivity: Mapping[str, float]) -> Mo
     return as_model(decoded)
 
 
-def _cross_fitting_groups(repeat: Repeat) -> np.ndarray:
-    cases = next(iter(repeat.values()))
+def cross_fitting_groups(cases: Cases) -> np.ndarray:
     if len(np.unique(cases.fold)) > 1:
         return cases.fold % MOST_CROSS_FITS
     # A holdout has one fold. Dealing its subjects out by class keeps every group's prevalence.

@@ -15,13 +15,19 @@ from plica.stats.cases import Cases
 SMALLEST_PROBABILITY = 1e-12
 
 
+def _across_classes(subjects: np.ndarray) -> float:
+    """Half the effective size of a mean over classes. For two classes, their harmonic mean."""
+    present = subjects[subjects > 0]
+    return len(present) ** 2 / (1 / present).sum() / 2
+
+
 @dataclass(frozen=True)
 class Metric:
     title: str
     compute: Callable[[Cases, np.ndarray], np.ndarray]
     higher_is_better: bool = True
     bounds: tuple[float, float] = (0, 1)
-    support: Callable[[np.ndarray], int] = np.min
+    support: Callable[[np.ndarray], float] = _across_classes
     """From the subjects in each class, how many a flawless score rests on."""
 
     def __call__(self, cases: Cases) -> float:
@@ -81,7 +87,7 @@ def _ranking(
 
 
 def _tally(cases: Cases, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The share of the weight that is right, that truly is, and that is called each class: C x D."""
+    """For each class, the share of weight that is rightly called, is, and is called it: C x D."""
     each = np.arange(cases.class_count)[:, None]
     actual, called = cases.label == each, cases.decision == each
     sums = np.concatenate([actual & called, actual, called]).astype(float) @ weights
@@ -148,12 +154,12 @@ def _loss(cases: Cases, weights: np.ndarray) -> np.ndarray:
     return _weighted_mean(-np.log(np.maximum(of_truth, SMALLEST_PROBABILITY)), weights)
 
 
-def _positives(subjects: np.ndarray) -> int:
-    return subjects[1] if len(subjects) == 2 else subjects.min()
+def _positives(subjects: np.ndarray) -> float:
+    return subjects[1] if len(subjects) == 2 else _across_classes(subjects)
 
 
-def _negatives(subjects: np.ndarray) -> int:
-    return subjects[0] if len(subjects) == 2 else subjects.sum() - subjects.max()
+def _negatives(subjects: np.ndarray) -> float:
+    return subjects[0] if len(subjects) == 2 else subjects.sum()
 
 
 METRICS = {

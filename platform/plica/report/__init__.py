@@ -1,0 +1,1 @@
+"""What a run says: its summary, the HTML report and the CSV tables."""

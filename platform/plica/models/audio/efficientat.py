@@ -75,6 +75,17 @@ def efficientat(
     return encoder
 
 
+def mn_tiny(spec: AudioInput, assets: Path | None) -> Encoder:
+    """For tests and demos. Its batch statistics settle in a few steps."""
+    encoder = efficientat(spec, assets, width=0.1, mels=64, norm_momentum=0.3)
+    if not spec.weights:
+        # From the published starting weights the signal fades to 1e-8 until the norms have trained.
+        for layer in encoder.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.kaiming_normal_(layer.weight)
+    return encoder
+
+
 def _from_published_layout(state: State) -> State:
     """Its gates are linear layers where torchvision has 1x1 convolutions."""
     renamed = {}

@@ -34,7 +34,7 @@ def from_hub(
         from plica.models.audio.picture import timm_on_mel
 
         _refuse_options(spec, "layer")
-        return timm_on_mel(spec, assets, mel, mels)
+        return timm_on_mel(spec, assets, config, mel, mels)
     if config.get("model_type") not in _SPEECH_MODELS:
         raise StudyError(
             f"{spec.backbone!r} is a {config.get('model_type')}, which is no backbone for voice. "

@@ -30,9 +30,7 @@ BUILT_IN: dict[str, Backbone] = {
     "mn30_as": _from_audioset(3.0, "mn30_as_mAP_482.pt"),
     "mn40_as": _from_audioset(4.0, "mn40_as_mAP_484.pt"),
     "acoustic": Backbone("plica.models.audio.acoustic:acoustic", defaults={"adapt": "frozen"}),
-    "mn_tiny": Backbone(
-        _EFFICIENTAT, {"width": 0.1, "mels": 64, "norm_momentum": 0.3}, FROM_SCRATCH
-    ),
+    "mn_tiny": Backbone("plica.models.audio.efficientat:mn_tiny", defaults=FROM_SCRATCH),
     "wav2vec2_tiny": _random_speech("wav2vec2"),
     "whisper_random_tiny": _random_speech("whisper"),
     "ast_tiny": _random_speech("audio-spectrogram-transformer"),

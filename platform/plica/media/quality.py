@@ -14,10 +14,12 @@ SIDE = 128
 """Frames are judged at no more than this size, where sensor noise no longer looks like detail."""
 DARK_LEVEL = 45
 """A frame is dark if nine tenths of it lie below this level, of 255."""
-GLARE_LEVEL, GLARE_SHARE = 240, 0.2
+GLARE_LEVEL, GLARE_SHARE = 240, 0.35
 """It has glare if this share of it is above this level in every colour."""
 SHARPNESS = 1.2
 """It is blurred if its strongest edges are less than this much steeper than in a blurred copy."""
+ROUNDING = 0.3
+"""Steepness, in levels a pixel, that rounding to 8 bits adds to a smooth frame."""
 
 
 def find_flaw(frame: np.ndarray) -> Flaw | None:
@@ -35,7 +37,10 @@ def find_flaw(frame: np.ndarray) -> Flaw | None:
         return "dark"
     if (np.asarray(middle).min(axis=2) > GLARE_LEVEL).mean() > GLARE_SHARE:
         return "glare"
-    if _steepness(grey) <= SHARPNESS * _steepness(grey.filter(ImageFilter.GaussianBlur(2))) + 1:
+    if (
+        _steepness(grey)
+        <= SHARPNESS * _steepness(grey.filter(ImageFilter.GaussianBlur(2))) + ROUNDING
+    ):
         return "blurred"
     return None
 

@@ -6,6 +6,7 @@ from typing import BinaryIO
 from plica.media.source import peek
 
 MAX_CHUNKS = 100_000
+ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 STREAMED = 0x7FFF0000
 """Writers that cannot seek back put a size from here up, or 0, in a RIFF header."""
 
@@ -24,6 +25,9 @@ def declared_length(file: BinaryIO) -> int:
         return max((end for name, end in _mp4_boxes(file) if name in essential), default=0)
     if head[:4] == b"\x1a\x45\xdf\xa3":
         return _matroska_length(head)
+    if head[:4] == b"\x30\x26\xb2\x75":  # WMV and WMA
+        _, _, facts = peek(file, 0, 2**16).partition(ASF_FILE_PROPERTIES)
+        return int.from_bytes(facts[24:32], "little")
     return _mp3_length(file, head)
 
 

@@ -1,6 +1,6 @@
 """A white plaque on one fold, with a report. Each holds half of the evidence.
 
-The picture shows how large and red the plaque is. The report tells how it behaves, which a still
+The picture shows how large and vascular the plaque is. The report tells how it behaves, which a still
 cannot show. The two vary independently within a diagnosis, so both together beat either alone.
 """
 
@@ -16,8 +16,8 @@ SUBJECTS = 160
 CLASSES = ("dysplasia", "carcinoma")
 FRAMES = 2
 SIZE = 96
-SEPARATION = 1.6
-"""Standard deviations between the diagnoses in each modality: AUROC 0.87 alone, 0.95 together."""
+SEPARATION = 1.8
+"""Standard deviations between the diagnoses in each modality: AUROC 0.90 alone, 0.96 together."""
 
 # For each language: an opening, the sides, three signs from mild to severe, and unrelated remarks.
 # Phrases for one sign are about equally long, so that a report's length says nothing.
@@ -45,7 +45,7 @@ CHINESE = (
 
 def examine(person: Person, folder: Path) -> Iterator[dict[str, str]]:
     rng = person.rng
-    larynx = Larynx(rng)
+    larynx = Larynx(rng, person.grain)
     side = int(rng.choice([LEFT, RIGHT]))
     seen, told = rng.normal(SEPARATION * (CLASSES.index(person.label) - 0.5), 1, 2)
     findings = _plaque(side, seen, rng)
@@ -63,7 +63,7 @@ def _plaque(side: int, severity: float, rng: np.random.Generator) -> Findings:
     spots = rng.uniform(-1, 1, (8, 2)) * [0.16, 0.6] * (0.4 + extent) + [along, 0.3]
     plaque = [Lesion(side, at, out, 0.06 + 0.07 * extent, (1, 1, 0.93)) for at, out in spots]
     vessels = [
-        Lesion(side, at, out, 0.02 + 0.08 * extent, (0.65, 0.05, 0.1)) for at, out in spots[:5]
+        Lesion(side, at, out, 0.02 + 0.08 * extent, (0.45, 0.05, 0.4)) for at, out in spots[:5]
     ]
     return Findings(plaque + vessels)
 

@@ -41,7 +41,7 @@ HEALTHY = Findings()
 class Larynx:
     """One subject's anatomy, and the light and camera that it is seen with."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, grain: float = 0.5) -> None:
         self.rng = rng
         self.fold_width = rng.uniform(0.22, 0.29)
         self.reach = rng.uniform(0.38, 0.48)
@@ -52,8 +52,8 @@ class Larynx:
         self.pose = rng.uniform(-1, 1, 4) * [0.1, 0.1, 0.12, 0.1]
         self.lamp = rng.uniform(-0.5, 0.5, 2)
         self.exposure = rng.uniform(0.85, 1.12)
-        self.noise = rng.uniform(0.004, 0.025)
-        self.quality = int(rng.integers(80, 96))
+        self.noise = 0.004 + 0.021 * grain
+        self.quality = round(78 + 17 * grain)
 
     def shake(self, frames: int) -> np.ndarray:
         """A hand's smooth drift, frames x 4: across, down, turn and zoom."""

@@ -22,7 +22,7 @@ SIZE = 64
 
 def examine(person: Person, folder: Path) -> Iterator[dict[str, str]]:
     rng = person.rng
-    larynx = Larynx(rng)
+    larynx = Larynx(rng, person.grain)
     side, _, position = person.label.partition("_")
     resting = POSITIONS.get(position, 0) + rng.normal(0, 0.07)
     residual = rng.uniform(0, 0.25)
@@ -52,7 +52,8 @@ def examine(person: Person, folder: Path) -> Iterator[dict[str, str]]:
 
 def _write_clip(frames: list[np.ndarray], path: Path, crf: int) -> None:
     with av.open(path, "w") as output:
-        options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
+        # With its macroblock tree, x264 does not always write the same bytes for the same frames.
+        options = {"crf": str(crf), "mbtree": "0", "preset": "veryfast", "threads": "1"}
         stream = output.add_stream("h264", FPS, options, width=SIZE, height=SIZE)
         reformatter = av.video.reformatter.VideoReformatter()
         for frame in frames:

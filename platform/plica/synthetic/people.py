@@ -18,6 +18,8 @@ class Person:
     age: int
     rank: int
     """Position among those with this label. Cycling equipment by it keeps that balanced too."""
+    grain: float
+    """How noisy the camera is, from 0 to 1. It sets file sizes, so it is balanced like age."""
     rng: np.random.Generator
 
 
@@ -26,12 +28,15 @@ def enrol(classes: Sequence[str], count: int, rng: np.random.Generator) -> list[
 
     Drawing sex and age independently would leave chance associations in a small cohort.
     """
-    drawn: list[tuple[str, str, int, int]] = []
+    drawn: list[tuple[str, str, int, int, float]] = []
     for label, members in Counter(islice(cycle(classes), count)).items():
-        quantiles = (rng.permutation(members) + rng.random(members)) / members
-        for rank, quantile in enumerate(quantiles):
+        ages, grains = (
+            (rng.permutation(members) + rng.random(members)) / members for _ in range(2)
+        )
+        for rank in range(members):
             sex = ("female", "male")[len(drawn) % 2]
-            drawn.append((label, sex, round(YOUNGEST + quantile * (OLDEST - YOUNGEST)), rank))
+            age = round(YOUNGEST + ages[rank] * (OLDEST - YOUNGEST))
+            drawn.append((label, sex, age, rank, float(grains[rank])))
     shuffled = [drawn[index] for index in rng.permutation(count)]
     return [
         Person(f"s{number:03d}", *facts, own)

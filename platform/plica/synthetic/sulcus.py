@@ -19,7 +19,7 @@ SIZE = 96
 
 
 def examine(person: Person, folder: Path) -> Iterator[dict[str, str]]:
-    larynx = Larynx(person.rng)
+    larynx = Larynx(person.rng, person.grain)
     findings = _findings(person.label, person.rng)
     for frame, shake in enumerate(larynx.shake(FRAMES)):
         opening = person.rng.uniform(0.3, 0.8)

@@ -48,7 +48,7 @@ def read_state(source: str) -> State:
     """The tensors in a file, URL, model folder or hub repository. No code in it is run."""
     if _is_url(source):
         return _read_url(source)
-    if _is_file(source):
+    if is_file(source):
         return _read_file(Path(source).expanduser(), source)
     if file := model_file(source, "model.safetensors") or model_file(source, "pytorch_model.bin"):
         return _read_file(file, source)
@@ -97,7 +97,7 @@ def repository(name: str, spec: Input, assets: Path | None) -> str:
     """The folder or hub id that holds the configuration: `name`, unless something replaces it."""
     if assets is not None:
         return str(assets)
-    chosen = spec.weights if spec.weights and not _is_file(spec.weights) else name
+    chosen = spec.weights if spec.weights and not is_file(spec.weights) else name
     return str(Path(chosen).expanduser()) if chosen.startswith("~") else chosen
 
 
@@ -133,7 +133,7 @@ def load_pretrained(
             return cls._from_config(config, **arguments)
         # Misfits are let through here so that they can be named below.
         arguments |= {"output_loading_info": True, "ignore_mismatched_sizes": True}
-        if _is_file(source):
+        if is_file(source):
             state = read_state(source)
             model, report = cls.from_pretrained(None, config=config, state_dict=state, **arguments)
         else:
@@ -150,7 +150,7 @@ def _is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
 
 
-def _is_file(source: str) -> bool:
+def is_file(source: str) -> bool:
     path = Path(source).expanduser()
     return _is_url(source) or path.is_file() or (path.suffix in _FILE_ENDINGS and not path.is_dir())
 

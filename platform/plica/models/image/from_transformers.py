@@ -10,6 +10,7 @@ from transformers import MODEL_MAPPING, AutoModel
 from plica.errors import StudyError
 from plica.models.image.library import LibraryEncoder
 from plica.models.image.pixels import CENTRED, Statistics, processor_statistics
+from plica.models.image.table import TINY_TRANSFORMER
 from plica.models.weights import (
     load_config,
     load_pretrained,
@@ -73,15 +74,7 @@ def from_transformers(spec: PictureInput, assets: Path | None) -> TransformersEn
 def vit_tiny(spec: PictureInput, assets: Path | None) -> TransformersEncoder:
     from transformers import ViTConfig, ViTModel
 
-    config = ViTConfig(
-        image_size=32,
-        patch_size=8,
-        hidden_size=32,
-        intermediate_size=64,
-        num_hidden_layers=2,
-        num_attention_heads=2,
-        initializer_range=0.1,
-    )
+    config = ViTConfig(**TINY_TRANSFORMER)
     encoder = TransformersEncoder(spec, CENTRED, ViTModel(config, add_pooling_layer=False))
     if source := weights_source(spec, assets):
         load_strictly(encoder, read_state(source), source)

@@ -35,12 +35,16 @@ class PixelEncoder(Encoder):
 
     def front(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         (pixels,) = tensors
-        if pixels.shape[1:] != self.shape:
-            raise InputError(
-                f"This backbone was built for examples of shape {self.shape}, not "
-                f"{tuple(pixels.shape[1:])}. Use the study's `size`, and its `frames` for video."
-            )
+        require_shape(pixels, self.shape)
         return ((pixels - self.mean) / self.std,)
+
+
+def require_shape(batch: Tensor, shape: tuple[int, ...]) -> None:
+    if batch.shape[1:] != shape:
+        raise InputError(
+            f"This backbone was built for examples of shape {shape}, not "
+            f"{tuple(batch.shape[1:])}. Use the study's `size`, and its `frames` for video."
+        )
 
 
 def processor_statistics(name: str) -> Statistics:

@@ -60,7 +60,7 @@ def efficientat(
     width: PositiveFloat = 1.0,
     mel: MelSettings = "paper",
     mels: Mels = 128,
-    norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.01,
+    norm_momentum: Annotated[float, Field(gt=0, le=1)] = 0.1,
     published: str | None = None,
 ) -> Encoder:
     source = weights_source(spec, assets, published)

@@ -99,6 +99,6 @@ class AstMel(LogMel):
 
 def _kaldi_bank(rate: int, fft: int, mels: int, low: float, high: float) -> np.ndarray:
     """Triangles in mel, bins x mels. A narrow low one may hold no bin, as in the checkpoints."""
-    edges = np.linspace(*np.log1p(np.array([low, high]) / 700), mels + 2)
+    edges = np.linspace(np.log1p(low / 700), np.log1p(high / 700), mels + 2)
     bins = np.log1p(np.fft.rfftfreq(fft, 1 / rate) / 700)
     return np.maximum(0, 1 - np.abs(bins[:, None] - edges[1:-1]) / (edges[1] - edges[0]))

@@ -13,7 +13,7 @@ def _from_scratch(width: float) -> Backbone:
 
 def _from_audioset(width: float, file: str) -> Backbone:
     options = {"width": width, "mel": "checkpoint", "published": f"{_RELEASE}/{file}"}
-    return Backbone(_EFFICIENTAT, options, {"rate": 32000})
+    return Backbone(_EFFICIENTAT, options | {"norm_momentum": 0.01}, {"rate": 32000})
 
 
 def _random_speech(family: str) -> Backbone:

@@ -1,5 +1,33 @@
 """Search, validate and serve models of the larynx and voice on Ray."""
 
-from plica.errors import ClusterError, InputError, PlicaError, StudyError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["ClusterError", "InputError", "PlicaError", "StudyError"]
+from plica.errors import ClusterError, InputError, PlicaError, StudyError, TrainingError
+
+if TYPE_CHECKING:
+    from plica import media
+    from plica.inference.predictor import load
+    from plica.workflows.sweep import sweep
+
+__all__ = [
+    "ClusterError",
+    "InputError",
+    "PlicaError",
+    "StudyError",
+    "TrainingError",
+    "load",
+    "media",
+    "sweep",
+]
+
+# Imported on first use: torch and Ray take seconds.
+_HOMES = {"load": "plica.inference.predictor", "sweep": "plica.workflows.sweep"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "media":
+        return import_module("plica.media")
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    raise AttributeError(f"module 'plica' has no attribute {name!r}")

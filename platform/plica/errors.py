@@ -20,6 +20,10 @@ class ClusterError(PlicaError):
     """The cluster cannot do what was asked."""
 
 
+class TrainingError(PlicaError):
+    """A trial diverged or ran out of memory, or none finished."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, or all of them."""
     words = list(known)

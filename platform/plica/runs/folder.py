@@ -62,8 +62,22 @@ class RunFolder:
         return sorted(found, key=lambda trial: int(trial.name[1:]))
 
     def write_trial(self, trial: TrialRecord) -> None:
-        scope = "" if trial.outer_fold is None else f"outer{trial.outer_fold}-"
-        write_json(self.path / "trials" / f"{scope}{trial.name}.json", trial.model_dump())
+        path = self.path / "trials" / f"{_prefix(trial.outer_fold)}{trial.name}.json"
+        write_json(path, trial.model_dump())
+
+    def forget_trials(self) -> None:
+        for file in (self.path / "trials").glob("*.json"):
+            file.unlink()
+
+    def read_leaders(self, outer_fold: int | None) -> dict[str, TrialRecord]:
+        """A search's best trials so far, keyed like `RunRecord.winners`."""
+        path = self.path / "leaders" / f"{_prefix(outer_fold)}search.json"
+        stored = json.loads(path.read_bytes()) if path.exists() else {}
+        return {task: TrialRecord.model_validate(trial) for task, trial in stored.items()}
+
+    def write_leaders(self, outer_fold: int | None, leaders: dict[str, TrialRecord]) -> None:
+        path = self.path / "leaders" / f"{_prefix(outer_fold)}search.json"
+        write_json(path, {task: trial.model_dump() for task, trial in leaders.items()})
 
     def has_fold(self, key: str) -> bool:
         return self._fold_path(key).exists()
@@ -124,3 +138,7 @@ class RunFolder:
 
     def _fold_path(self, key: str) -> UPath:
         return self.path / "folds" / f"{key}.safetensors"
+
+
+def _prefix(outer_fold: int | None) -> str:
+    return "" if outer_fold is None else f"outer{outer_fold}-"

@@ -49,7 +49,7 @@ class StudyFile:
         for point in self.variants:
             for name, spec in point.settings.inputs.items():
                 specs.setdefault(name, []).append(spec)
-        return {name: _source(name, options) for name, options in specs.items()}
+        return {name: source_of(name, options) for name, options in specs.items()}
 
     @property
     def trained_tasks(self) -> list[str]:
@@ -104,7 +104,9 @@ def _parse(text: str) -> Any:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or "cannot be parsed"
-        raise StudyError(f"{f'line {mark.line + 1}: ' if mark else ''}bad YAML: {problem}") from None
+        raise StudyError(
+            f"{f'line {mark.line + 1}: ' if mark else ''}bad YAML: {problem}"
+        ) from None
     budget = iter(range(MAX_VALUES))
 
     def copy(node: Any, depth: int) -> Any:
@@ -149,7 +151,7 @@ def _override(tree: dict[str, Any], key: str, value: Any) -> None:
         tree[last] = value
 
 
-def _source(name: str, specs: list[Any]) -> Source:
+def source_of(name: str, specs: list[Any]) -> Source:
     places = {
         (spec.kind, spec.column, getattr(spec, "start", None), getattr(spec, "end", None))
         for spec in specs

@@ -114,9 +114,11 @@ class Resources(Section):
     gpus_per_worker: Annotated[NonNegativeFloat, Field(le=1)] | None = None
     """A fraction shares a GPU between trials. Default: 1 if the cluster has GPUs."""
     cpus_per_worker: PositiveFloat | None = None
-    """Default: an even share of the cluster's."""
+    """Default: a GPU's share of its machine or, without GPUs, up to 4."""
     concurrent_trials: PositiveInt | None = None
     """Default: as many as fit."""
+    backend: Literal["nccl", "gloo"] | None = None
+    """How DDP workers talk. Default: NCCL with whole GPUs, otherwise Gloo."""
 
 
 class Tracking(Section):

@@ -1,0 +1,3 @@
+from plica.cli import main
+
+main()

@@ -1,0 +1,62 @@
+"""Commands that run a bundle's model here."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from plica.errors import InputError
+
+app = typer.Typer()
+
+BundleArgument = Annotated[str, typer.Argument(metavar="BUNDLE", help="Such as RUN/winner.")]
+FilesArgument = Annotated[
+    list[str] | None, typer.Argument(metavar="[FILE]...", help="One case for each file.")
+]
+InputOption = Annotated[
+    list[str] | None,
+    typer.Option("--input", metavar="NAME=VALUE", help="A file or a report; together, one case."),
+]
+EncodingOption = Annotated[str, typer.Option(help="The encoding of a CSV manifest.")]
+
+
+@app.command()
+def predict(
+    bundle: BundleArgument,
+    files: FilesArgument = None,
+    inputs: InputOption = None,
+    data: Annotated[str | None, typer.Option(metavar="MANIFEST", help="A table of cases.")] = None,
+    encoding: EncodingOption = "utf-8",
+) -> None:
+    """Print a line of JSON for each case, in order."""
+    if [bool(files), bool(inputs), bool(data)].count(True) != 1:
+        raise InputError("give files, or --input NAME=VALUE, or --data MANIFEST")
+    from plica.runs.bundle import Bundle
+
+    record = Bundle(bundle).read()
+
+    from plica.inference.predictor import load
+    from plica.inference.table import answer_all
+    from plica.workflows.requests import manifest_requests
+
+    predictor = load(bundle)
+    if data:
+        requests = manifest_requests(record, data, encoding)
+    else:
+        requests = [predictor.request(file, {}) for file in files or ()] or [named_inputs(inputs)]
+    failed = False
+    for answer in answer_all(predictor, requests):
+        failed |= "error" in answer
+        print(json.dumps(answer, ensure_ascii=False))
+    if failed:
+        raise typer.Exit(2)
+
+
+def named_inputs(pairs: list[str] | None) -> dict[str, list[str]]:
+    request: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise InputError(f"--input {pair}: write NAME=VALUE")
+        request.setdefault(name, []).append(value)
+    return request

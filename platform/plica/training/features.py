@@ -1,0 +1,115 @@
+"""Run a frozen encoder once for a data set, for all trials and folds."""
+
+import hashlib
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+
+from plica.data.cache import Cache, Pieces, Shard, each_piece, shard_rows
+from plica.data.cells import Cell
+from plica.data.decoded import decoded_pieces, shard_key
+from plica.hardware import place, uses_bf16
+from plica.kinds import kind_of
+from plica.kinds.kind import DRAWS
+from plica.models.build import build_encoder
+from plica.models.encoder import Encoder
+from plica.storage import digest
+from plica.study.inputs import Input, PictureInput
+from plica.study.settings import TrainingSettings
+from plica.training.streams import DecodedStream, FeatureStream, Treatment
+
+_BATCH_VALUES = 2**22
+_LARGEST_BATCH = 64
+_NO_EFFECT = {"column", "start", "end", "lora", "joins", "modality_dropout", "augment"}
+
+
+def frozen_encoder(spec: Input) -> Encoder:
+    """The same weights in every process, even where they are random."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        return build_encoder(spec).eval()
+
+
+class FrozenFeatures:
+    """Loads the encoder and the recordings only if the cache lacks something."""
+
+    def __init__(
+        self, cache: Cache, specs: list[Input], cells: list[list[Cell]], device: torch.device
+    ) -> None:
+        self.cache, self.specs, self.cells, self.device = cache, specs, cells, device
+        self.kinds = [kind_of(spec) for spec in specs]
+        self.settings = [spec.model_dump(exclude=_NO_EFFECT) for spec in specs]
+
+    def stream(self, training: TrainingSettings, flips: bool) -> FeatureStream:
+        augments = training.augment and any(kind.augments for kind in self.kinds)
+        sides = (False, True) if flips and isinstance(self.specs[0], PictureInput) else (False,)
+        bf16 = uses_bf16(training.precision, self.device)
+        versions = {
+            # The plain view is the one that is scored, so it is computed as the server will.
+            (view, flipped): self._version(view, flipped, bf16 and (view > 0 or flipped))
+            for view in range(training.views if augments else 1)
+            for flipped in sides
+        }
+        return FeatureStream(versions, self.device)
+
+    def _version(self, view: int, flipped: bool, bf16: bool) -> Pieces:
+        augment = [spec.model_dump(include={"augment"}) for spec in self.specs] if view else None
+        builds = []
+        for rows, content in self._shards:
+            seed = digest(content, view)
+            key = digest(self._weights, self.settings, augment, seed, flipped, bf16)
+            builds.append(
+                (key, partial(self._compute, rows, seed if view else None, flipped, bf16))
+            )
+        return Pieces(self.cache.get_all(builds))
+
+    @torch.no_grad()
+    def _compute(self, shard: slice, seed: str | None, flipped: bool, bf16: bool) -> Shard:
+        counts = self._decoded.counts[shard]
+        rows, numbers = each_piece(np.arange(shard.start, shard.stop), counts)
+        draws = None
+        if seed is not None:
+            draws = np.random.default_rng(int(seed, 16)).random((len(rows), DRAWS), np.float32)
+        treatment = Treatment(draws, np.ones(len(rows), bool) if flipped else None)
+        values = sum(np.prod(pieces.shape, dtype=int) for pieces in self._decoded.pieces)
+        step = int(np.clip(_BATCH_VALUES // values, 1, _LARGEST_BATCH))
+        features = []
+        for at in np.split(np.arange(len(rows)), range(step, len(rows), step)):
+            inputs = self._decoded.batch(self._encoder, rows[at], numbers[at], treatment[at])
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+                features.append(self._encoder(*inputs).float())
+        return Shard(torch.cat(features).cpu().numpy(), counts)
+
+    @cached_property
+    def _shards(self) -> list[tuple[slice, list[str]]]:
+        pairs = list(zip(self.kinds, self.cells, strict=True))
+        return [
+            (rows, [shard_key(kind, cells[rows]) for kind, cells in pairs])
+            for rows in shard_rows(len(self.cells[0]))
+        ]
+
+    @cached_property
+    def _weights(self) -> str:
+        """A digest of the weights themselves, taken once a run: a name may come to mean others."""
+
+        def measure() -> Shard:
+            hashed = hashlib.sha256()
+            for tensor in self._encoder.state_dict().values():
+                hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+            return Shard(np.frombuffer(hashed.digest(), np.uint8), np.ones(1, int))
+
+        stored = self.cache.get(digest(self.cache.scope, self.settings), measure)
+        return stored.values.tobytes().hex()
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        encoder = frozen_encoder(self.specs[0])
+        place(encoder, self.device)
+        return encoder
+
+    @cached_property
+    def _decoded(self) -> DecodedStream:
+        pairs = zip(self.specs, self.cells, strict=True)
+        pieces = [decoded_pieces(self.cache, spec, cells) for spec, cells in pairs]
+        return DecodedStream(self.kinds, pieces, self.device)

@@ -1,0 +1,102 @@
+"""Start a run, or confirm that an existing one is of the same study and data."""
+
+import hashlib
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from plica.data.labels import one_spelling
+from plica.errors import InputError
+from plica.models.defaults import local_weights
+from plica.runs.folder import RunFolder
+from plica.runs.records import RunRecord
+from plica.search.plan import objective_of
+from plica.storage import digest
+from plica.study.load import StudyFile
+from plica.workflows.prepare import Prepared
+
+
+def refuse_foreign_folder(run: RunFolder) -> None:
+    if run.path.is_file():
+        raise InputError(f"--out {run.path} is a file. Name a new folder.")
+    if run.path.exists() and not run.exists():
+        others = {entry.name for entry in run.path.iterdir() if not entry.name.startswith(".")}
+        if others - {"cache"}:
+            raise InputError(f"--out {run.path} holds other files. Name a new or empty folder.")
+
+
+def open_run(run: RunFolder, prepared: Prepared) -> RunRecord:
+    loaded, fingerprint = prepared.loaded, _fingerprint(prepared)
+    objective = objective_of(loaded)
+    record = RunRecord(
+        id=uuid.uuid4().hex,
+        study=loaded.study,
+        fingerprint=fingerprint,
+        classes=prepared.cohort.classes,
+        objective_tasks=list(objective.tasks),
+        objective_metric=objective.metric,
+        synthetic=prepared.synthetic,
+        dropped_rows=prepared.manifest.dropped,
+    )
+    if run.exists():
+        earlier = run.read()
+        changed = [
+            part for part, value in fingerprint.items() if earlier.fingerprint[part] != value
+        ]
+        if changed and any(map(run.finished_folds, run.trials())):
+            raise InputError(
+                f"{run.path} holds a sweep with different {', '.join(changed)}, and their results "
+                "cannot be mixed. Undo the change, or choose another --out."
+            )
+        if changed:
+            run.forget_trials()
+        else:
+            record = earlier.model_copy(update={"study": loaded.study})
+    run.write(record)
+    return record
+
+
+def cohort_table(prepared: Prepared) -> pd.DataFrame:
+    """What `RunFolder.cohort` holds, but for the audit's columns."""
+    cohort, table = prepared.cohort, prepared.manifest.table
+    columns = {
+        "subject": cohort.subjects,
+        "case": cohort.cases,
+        "locked": np.isin(np.arange(len(cohort.rows)), prepared.splits.final.scored),
+        **{f"label/{task}": cohort.label_names(task) for task in cohort.classes},
+        **{
+            f"subgroup/{column}": one_spelling(table[column]).to_numpy()
+            for column in prepared.loaded.study.data.subgroups
+        },
+    }
+    return pd.DataFrame(columns, index=pd.Index(cohort.rows, name="row"))
+
+
+def _fingerprint(prepared: Prepared) -> dict[str, str]:
+    study, splits = prepared.loaded.study, prepared.splits
+    every_split = [splits.final, *(split for own in splits.searches.values() for split in own)]
+    tasks = {name: [task.weight, task.mirror] for name, task in study.tasks.items()}
+    return {
+        "data": prepared.cohort.fingerprint(),
+        "folds": digest(study.validation.seed, [split.scored.tolist() for split in every_split]),
+        "inputs": digest(study.inputs, list(study.inputs)),
+        "tasks": digest(tasks, list(tasks)),
+        "model": digest(study.model),
+        "training": digest(study.training),
+        "search settings": digest(study.search.metric, study.search.winners, study.sampler),
+        "weight files": _weight_files(prepared.loaded),
+    }
+
+
+def _weight_files(loaded: StudyFile) -> str:
+    specs = [spec for point in loaded.variants for spec in point.settings.inputs.values()]
+    places = {path for spec in specs for path in local_weights(spec, loaded.path).values()}
+    files = {file for place in places for file in [place, *place.glob("*")] if file.is_file()}
+    return digest(sorted(map(_file_digest, files)))
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

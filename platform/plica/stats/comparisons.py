@@ -9,30 +9,26 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from plica.stats.intervals import LEVEL, Difference, critical_value, difference, spread
+from plica.stats.intervals import LEVEL, Difference, difference
 from plica.stats.standings import Standings
 
 MOST_NUMERIC_LEVELS = 4
 
 
 def gaps_to(winner: str, standings: Standings) -> dict[str, Difference]:
-    """Each other trial's score less the winner's, with intervals that hold for all at once.
+    """Each other trial's score less the winner's.
 
-    Among many trials some always look worse by chance, so the critical value is that of the
-    largest standardised gap in each resample.
+    The winner is itself a result, so the intervals are wide enough to hold for every pair at once.
     """
-    best = standings.trials.index(winner)
-    others = [k for k in np.flatnonzero(standings.scored) if k != best]
-    if not others:
-        return {}
-    gaps = standings.scores[others] - standings.scores[best]
-    drawn = standings.drawn[others] - standings.drawn[best]
-    errors = np.array([max(spread(draws), 1e-9) for draws in drawn])
-    largest = np.nan_to_num(np.abs(drawn - gaps[:, None]) / errors[:, None]).max(0)
-    critical = max(float(np.quantile(largest, LEVEL)), critical_value())
+    best, scored = standings.trials.index(winner), np.flatnonzero(standings.scored)
     return {
-        standings.trials[k]: difference(float(gap), draws, critical)
-        for k, gap, draws in zip(others, gaps, drawn, strict=True)
+        standings.trials[k]: difference(
+            float(standings.scores[k] - standings.scores[best]),
+            standings.drawn[k] - standings.drawn[best],
+            comparisons=comb(len(scored), 2),
+        )
+        for k in scored
+        if k != best
     }
 
 
@@ -41,13 +37,19 @@ def levels_of(values: Mapping[str, Any]) -> dict[str, list[str]]:
     if all(type(value) in (int, float) for value in values.values()):
         numbers = pd.Series(values).sort_values(kind="stable")
         if numbers.nunique() > MOST_NUMERIC_LEVELS:
-            thirds = numbers.groupby(pd.qcut(numbers, 3, labels=False, duplicates="drop"))
-            return {f"{part.min():.3g} to {part.max():.3g}": [*part.index] for _, part in thirds}
-        values = {trial: values[trial] for trial in numbers.index}
+            values = thirds(numbers).to_dict()
+        else:
+            values = {trial: values[trial] for trial in numbers.index}
     levels: dict[str, list[str]] = {}
     for trial, value in values.items():
         levels.setdefault(as_text(value), []).append(trial)
     return levels
+
+
+def thirds(numbers: pd.Series) -> pd.Series:
+    """For each number, the range of the third that it falls in."""
+    bands = numbers.groupby(numbers.quantile([1 / 3, 2 / 3]).searchsorted(numbers))
+    return bands.transform("min").map(as_text) + " to " + bands.transform("max").map(as_text)
 
 
 def as_text(value: Any) -> str:
@@ -78,11 +80,11 @@ def compare_levels(standings: Standings, levels: Mapping[str, list[str]]) -> lis
     if len(found) < 2:
         return []
     found.sort(key=lambda pair: (pair[0]["pruned"], -pair[0]["estimate"]))
-    (top, top_draws), critical = found[0], critical_value(comb(len(found), 2))
+    top, top_draws = found[0]
     top["difference"] = None
     for entry, draws in found[1:]:
         gap = entry["estimate"] - top["estimate"]
-        entry["difference"] = difference(gap, draws - top_draws, critical)
+        entry["difference"] = difference(gap, draws - top_draws, comparisons=comb(len(found), 2))
     return [entry for entry, _ in found]
 
 

@@ -56,9 +56,13 @@ class Contest:
     def scorers(self, winner: str, objective: Objective) -> dict[str, Scorer]:
         """For each of the winner's tasks, a scorer that corrects for picking it by `objective`."""
         standings = self.standings(objective)
-        picks = np.array(standings.trials)[standings.picks(standings.candidates)]
+        # Trials that finished after the winner was named may be better; it did not beat those.
+        among, own = standings.candidates, standings.scores[standings.trials.index(winner)]
+        among = among[standings.scores[among] <= own + 1e-12]
+        picks = np.array(standings.trials)[standings.picks(among)]
         others = [str(trial) for trial in np.unique(picks) if trial != winner]
-        stretch = standings.stretch(standings.candidates) if others else (1, 1)
+        stretch = standings.stretch(among) if others else (1, 1)
+        per_luck = standings.optimism_per_luck(among)
         scorers = {}
         for task, repeats in self.decoded(winner).items():
             rivals = [
@@ -67,5 +71,5 @@ class Contest:
                 if task in self.models[trial]
             ]
             searched = objective.metric if objective.tasks == (task,) else None
-            scorers[task] = Scorer(repeats, self.resamples, rivals, stretch, searched)
+            scorers[task] = Scorer(repeats, self.resamples, rivals, per_luck, stretch, searched)
         return scorers

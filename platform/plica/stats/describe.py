@@ -9,6 +9,7 @@ import pandas as pd
 from plica.stats import curves
 from plica.stats.calibration import stack
 from plica.stats.cases import Cases, Classes, pool
+from plica.stats.comparisons import thirds
 from plica.stats.decoder import Decoder, cross_fitting_groups
 from plica.stats.metrics import METRICS
 from plica.stats.scorer import Scorer
@@ -18,6 +19,7 @@ CLASS_METRICS = ("auroc", "sensitivity", "specificity", "precision", "f1")
 SUBGROUP_METRICS = ("auroc", "accuracy", "sensitivity", "specificity")
 SMALLEST_SUBGROUP = 5
 MOST_SUBGROUPS = 20
+MOST_NUMBERED_GROUPS = 10
 
 
 def describe_fixed_model(
@@ -64,7 +66,7 @@ def against_rest(scorer: Scorer, positive: int) -> Scorer:
 def subgroups(scorer: Scorer, groups: pd.Series) -> dict[str, dict[str, Any]]:
     """Scores within each of the largest groups. Groups of a few subjects are pooled, unnamed."""
     everyone = pool(scorer.repeats)
-    groups = groups.astype("str").fillna("").replace("", "(not recorded)")
+    groups = _in_bands(groups.astype("str").fillna("")).replace("", "(not recorded)")
     sizes = pd.Series(everyone.subject).groupby(groups.loc[everyone.row].to_numpy()).nunique()
     named = sorted(sizes[sizes >= SMALLEST_SUBGROUP].nlargest(MOST_SUBGROUPS).index)
     members = {name: groups == name for name in named} | {"(small groups)": ~groups.isin(named)}
@@ -99,6 +101,14 @@ def beyond_baseline(scorer: Scorer, baseline: pd.DataFrame) -> dict[str, Any] | 
 
 def restrict(scorer: Scorer, rows: pd.Index) -> Scorer:
     return scorer.map(lambda cases: cases.where(np.isin(cases.row, rows)))
+
+
+def _in_bands(groups: pd.Series) -> pd.Series:
+    """A measurement such as age is cut into thirds. Other columns stay as they are."""
+    numbers = pd.to_numeric(groups[groups != ""].str.replace(",", "."), errors="coerce")
+    if numbers.isna().any() or numbers.nunique() <= MOST_NUMBERED_GROUPS:
+        return groups
+    return thirds(numbers).reindex(groups.index, fill_value="")
 
 
 def _has_mixed_subjects(cases: Cases) -> bool:

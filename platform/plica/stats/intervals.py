@@ -66,8 +66,8 @@ def interval(
     return Interval(estimate=estimate, low=min(low, estimate), high=max(high, estimate))
 
 
-def difference(estimate: float, draws: np.ndarray, critical: float | None = None) -> Difference:
+def difference(estimate: float, draws: np.ndarray, comparisons: int = 1) -> Difference:
     """A paired difference, from its value on each resample."""
-    reach = (critical or critical_value()) * spread(draws)
+    reach = critical_value(comparisons) * spread(draws)
     tie = not abs(estimate) > reach + 1e-9
     return Difference(estimate=estimate, low=estimate - reach, high=estimate + reach, tie=tie)

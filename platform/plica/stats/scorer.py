@@ -28,14 +28,17 @@ class Rival:
 class Scorer:
     """One model's cases of one task. With `rivals`, scores are corrected for having picked it.
 
-    The correction is BBC-CV (Tsamardinos et al. 2018): each resample's own winner is scored on the
-    subjects that it left out. It is applied as a difference from this model's score on the same
-    subjects, which cancels the bias that F1 and average precision have on small samples.
+    For the searched metric the correction is BBC-CV (Tsamardinos et al. 2018): each resample's own
+    winner is scored on the subjects that it left out. That falls short of this model's score for
+    two reasons: the resample's winner was lucky, and it may be a worse trial. Any other metric is
+    corrected by its own luck, scaled as the searched metric's is, because how the rivals do at
+    something that they were not picked for says nothing about this model.
     """
 
     repeats: Sequence[Cases]
     resamples: Resamples
     rivals: Sequence[Rival] = ()
+    optimism_per_luck: float = 1
     stretch: tuple[float, float] = (1, 1)
     """See `Standings.stretch`. It narrows only the interval of the `searched` metric."""
     searched: str | None = None
@@ -76,8 +79,18 @@ class Scorer:
         if not self.rivals:
             return np.zeros(len(metrics))
         missed = self.resamples.left_out()
-        own = missed.score_many(self.repeats, metrics)
-        picked = own.copy()
+
+        def shortfall(repeats: Sequence[Cases], draws: np.ndarray | slice) -> np.ndarray:
+            whole = np.array([[score(repeats, metric)] for metric in metrics])
+            return whole - missed.only(draws).score_many(repeats, metrics)
+
+        # Taken from this model's own shortfall, which cancels the bias that F1 and average
+        # precision have on small samples.
+        luck = np.zeros((len(metrics), len(missed)))
+        contested = np.concatenate([rival.draws for rival in self.rivals])
+        luck[:, contested] = -shortfall(self.repeats, contested)
         for rival in self.rivals:
-            picked[:, rival.draws] = missed.only(rival.draws).score_many(rival.repeats, metrics)
-        return np.nan_to_num(mean_of_defined((own - picked).T))
+            luck[:, rival.draws] += shortfall(rival.repeats, rival.draws)
+        optimism = self.optimism_per_luck * np.nan_to_num(mean_of_defined(luck.T))
+        better = np.array([1 if metric.higher_is_better else -1 for metric in metrics])
+        return better * np.maximum(better * optimism, 0)

@@ -95,6 +95,15 @@ class Standings:
         picked = self.left_out[self.picks(among), np.arange(self.drawn.shape[1])]
         return float(np.nan_to_num(mean_of_defined(self.left_out[self.best(among)] - picked)))
 
+    def optimism_per_luck(self, among: np.ndarray) -> float:
+        """The optimism, over the part of it that is not due to resamples picking a worse trial.
+
+        A worse trial wins a resample only on luck that covers its deficit, so this is at most 2.
+        """
+        optimism = self.optimism(among)
+        deficit = self.scores[self.best(among)] - self.scores[self.picks(among)].mean()
+        return optimism / max(optimism - deficit, optimism / 2) if optimism > 0 else 1
+
     def stretch(self, among: np.ndarray) -> tuple[float, float]:
         """How far the corrected score's interval reaches toward worse and toward better scores.
 

@@ -14,15 +14,16 @@ from plica.media import decoding, limits, properties, read_video, stream_video
 from plica.media.mp3 import encode_sound
 from recordings import film, frame_numbers, tone, video_bytes
 
+WITH_B_FRAMES = {"x264-params": "keyint=12:b-adapt=0:scenecut=0"}
 ENCODINGS = {
-    "h264": ("mp4", "h264", {"g": "12", "b_strategy": "0"}),
+    "h264": ("mp4", "h264", WITH_B_FRAMES),
     "open groups": ("mp4", "h264", {"x264-params": "keyint=12:open-gop=1:b-adapt=0:scenecut=0"}),
     "intra refresh": ("mp4", "h264", {"x264-params": "keyint=10:intra-refresh=1:bframes=0"}),
     "hevc": ("mp4", "hevc", {"x265-params": "keyint=12:log-level=none:pools=none"}),
-    "b-frames in avi": ("avi", "h264", {"x264-params": "b-adapt=0"}),
+    "b-frames in avi": ("avi", "h264", WITH_B_FRAMES),
     "mpeg4 in avi": ("avi", "mpeg4", {"bf": "2"}),
     "mjpeg": ("avi", "mjpeg", {}),
-    "transport stream": ("mpegts", "h264", {"g": "12", "b_strategy": "0"}),
+    "transport stream": ("mpegts", "h264", WITH_B_FRAMES),
     "program stream": ("vob", "mpeg2video", {"bf": "2"}),
     "webm": ("webm", "libvpx", {"g": "12"}),
     "wmv": ("asf", "wmv2", {}),

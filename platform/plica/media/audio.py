@@ -34,6 +34,7 @@ def read_channels(source: Source, rate: int) -> np.ndarray:
             raise Unreadable("some samples are not numbers")
         if max(np.ptp(part, axis=0).max() for part, _ in parts) < SILENCE:
             raise Unreadable("the recording is silent")
+        _check_length(0, sum(part.size * rate / own_rate for part, own_rate in parts))
         resampled = [resample(part, own_rate, rate) for part, own_rate in parts]
         if len({part.shape[1] for part in resampled}) > 1:
             resampled = [mix(part.T)[:, None] for part in resampled]
@@ -58,9 +59,8 @@ def decode_sound(container: InputContainer) -> Iterator[tuple[np.ndarray, int]]:
     """Samples x channels and their rate, for each stretch: joined files change both midway."""
     stream = audio_stream(container)
     promised = float((stream.duration or 0) * (stream.time_base or 0))
-    # Other formats may only guess their length, or were checked by their size in bytes.
-    exact = container.format.name == "flac"
-    too_long = f"it is over the limit of {limits.AUDIO_SECONDS:,} s of 48 kHz stereo. Cut it"
+    if container.format.name not in ("mp3", "aac"):  # These may only guess their length.
+        _check_length(promised, promised * stream.rate * stream.channels)
     seconds, count = 0.0, 0
     stretches = groupby(container.decode(stream), lambda f: (f.rate, f.layout.nb_channels))
     for (rate, _), frames in stretches:
@@ -69,11 +69,19 @@ def decode_sound(container: InputContainer) -> Iterator[tuple[np.ndarray, int]]:
             blocks.append(_samples(frame))
             seconds += frame.samples / rate
             count += blocks[-1].size
-            if seconds > limits.AUDIO_SECONDS or count > limits.AUDIO_SAMPLES:
-                raise Unreadable(too_long)
+            _check_length(seconds, count)
         yield np.concatenate(blocks), rate
-    if exact and seconds < promised - 0.001:
+    # FLAC states its length in samples, where the others state it in bytes.
+    if container.format.name == "flac" and seconds < promised - 0.001:
         raise Unreadable(f"it stops at {seconds:.2f} s of {promised:.2f} s. Copy it again")
+
+
+def _check_length(seconds: float, samples: float) -> None:
+    if seconds > limits.AUDIO_SECONDS or samples > limits.AUDIO_SAMPLES:
+        raise Unreadable(
+            f"it is over the limit of {limits.AUDIO_SECONDS:,} s or {limits.AUDIO_SAMPLES:,} "
+            "samples. Cut it"
+        )
 
 
 def _samples(frame: av.AudioFrame) -> np.ndarray:

@@ -19,6 +19,8 @@ FORMATS = (
     *("wav", "w64", "mp3", "flac", "aac", "aiff", "caf", "amr"),
 )
 USUAL = {"video": "MP4, MOV, AVI, MKV, WebM, MPEG or WMV", "audio": "WAV, MP3, M4A, FLAC or WebM"}
+HEADER_SLACK = 64
+"""Some recorders count a header twice, and so promise a few bytes too many."""
 DECODER_OPTIONS = {"max_pixels": str(limits.VIDEO_PIXELS), "threads": "1"}
 OPTIONS = {
     "format_whitelist": ",".join(FORMATS),
@@ -56,7 +58,7 @@ class _Cursor:
 def open_container(file: BinaryIO, kind: str) -> Iterator[InputContainer]:
     """The file's container. FFmpeg's errors inside the block become `Unreadable`."""
     declared, actual = declared_length(file), length(file)
-    if declared > actual:
+    if declared > actual + HEADER_SLACK:
         raise Unreadable(
             f"the file is cut short, at {actual:,} of {declared:,} bytes. Copy it again"
         )

@@ -44,7 +44,8 @@ def _open(source: Source) -> Iterator[Image.Image]:
             with Image.open(io.BytesIO(file.read()), formats=FORMATS) as stored:
                 if stored.width * stored.height > limits.IMAGE_PIXELS:
                     raise Unreadable(too_large)
-                if stored.format in ("GIF", "PNG", "WEBP") and getattr(stored, "is_animated", 0):
+                several = getattr(stored, "is_animated", False)
+                if several and stored.format in ("GIF", "PNG", "WEBP"):
                     raise Unreadable("it is an animation, not a still. Export one frame")
                 yield stored
         except UnidentifiedImageError as error:

@@ -1,6 +1,6 @@
 """A white plaque on one fold, with a report. Each holds half of the evidence.
 
-The picture shows how large and vascular the plaque is. The report tells how it behaves, which a still
+The picture shows the plaque's size and vessels. The report tells how it behaves, which a still
 cannot show. The two vary independently within a diagnosis, so both together beat either alone.
 """
 

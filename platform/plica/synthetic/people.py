@@ -37,8 +37,7 @@ def enrol(classes: Sequence[str], count: int, rng: np.random.Generator) -> list[
             sex = ("female", "male")[len(drawn) % 2]
             age = round(YOUNGEST + ages[rank] * (OLDEST - YOUNGEST))
             drawn.append((label, sex, age, rank, float(grains[rank])))
-    shuffled = [drawn[index] for index in rng.permutation(count)]
     return [
-        Person(f"s{number:03d}", *facts, own)
-        for number, (facts, own) in enumerate(zip(shuffled, rng.spawn(count), strict=True), 1)
+        Person(f"s{number:03d}", *drawn[index], rng.spawn(1)[0])
+        for number, index in enumerate(map(int, rng.permutation(count)), 1)
     ]

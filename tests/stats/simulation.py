@@ -1,6 +1,6 @@
 """Searches over generated trials whose true AUROC is known, run by the product's own parts.
 
-`PYTHONPATH=tests python -m stats.simulation` prints the further rows of the table in docs/statistics.md.
+`PYTHONPATH=tests python -m stats.simulation` checks further cohorts, for docs/statistics.md.
 """
 
 from dataclasses import dataclass

@@ -33,7 +33,7 @@ def test_calibrated_risks_lie_on_the_diagonal():
 
 def test_the_folds_interval_is_students():
     values = [0.7, 0.8, 0.75, 0.9]
-    found = curves.over_folds([*values, np.nan])
+    found = curves.over_folds([*values, np.nan], bounds=(0, 1))
     expected = stats.t.interval(0.95, 3, np.mean(values), stats.sem(values))
     assert (found["low"], found["high"], found["max"]) == pytest.approx((*expected, 0.9))
 

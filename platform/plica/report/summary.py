@@ -170,6 +170,8 @@ def _describe_task(
 def _training(folds: Sequence[History] | None, task: str) -> dict[str, dict[str, float]]:
     last_epochs = [history[-1] for history in folds or () if history]
     return {
-        f"training_{name}": over_folds([e.get(f"{task}/{name}", np.nan) for e in last_epochs])
+        f"training_{name}": over_folds(
+            [e.get(f"{task}/{name}", np.nan) for e in last_epochs], METRICS[name].bounds
+        )
         for name in ("accuracy", "loss")
     }

@@ -70,14 +70,18 @@ def confusion(repeats: Sequence[Cases]) -> list[list[float]]:
 
 def per_fold(repeats: Sequence[Cases]) -> dict[str, dict[str, float]]:
     folds = [cases.where(cases.fold == k) for cases in repeats for k in np.unique(cases.fold)]
-    return {name: over_folds([metric(f) for f in folds]) for name, metric in METRICS.items()}
+    return {
+        name: over_folds([metric(fold) for fold in folds], metric.bounds)
+        for name, metric in METRICS.items()
+    }
 
 
-def over_folds(values: Sequence[float]) -> dict[str, float]:
+def over_folds(values: Sequence[float], bounds: tuple[float, float]) -> dict[str, float]:
     """The mean, its Student interval and the maximum, as papers report them."""
     defined = np.array([value for value in values if not np.isnan(value)])
     count, reach = len(defined), np.nan
     if count > 1:
         reach = stdtrit(count - 1, (1 + LEVEL) / 2) * defined.std(ddof=1) / np.sqrt(count)
     mean, highest = (defined.mean(), defined.max()) if count else (np.nan, np.nan)
-    return {"mean": mean, "low": mean - reach, "high": mean + reach, "max": highest, "folds": count}
+    low, high = np.clip([mean - reach, mean + reach], *bounds)
+    return {"mean": mean, "low": low, "high": high, "max": highest, "folds": count}

@@ -25,12 +25,9 @@ class Objective:
     def sign(self) -> int:
         return 1 if METRICS[self.metric].higher_is_better else -1
 
-    def covers(self, model: Model) -> bool:
-        return all(task in model for task in self.tasks)
-
     def of(self, model: Model) -> float | None:
         """None if the model lacks a task, or its labels leave the metric undefined."""
-        if not self.covers(model):
+        if any(task not in model for task in self.tasks):
             return None
         value = np.mean([score(model[task], METRICS[self.metric]) for task in self.tasks])
         return None if np.isnan(value) else self.sign * float(value)
@@ -66,7 +63,8 @@ def is_hopeless(
 
 def trails(own: Model, leader: Model, objective: Objective, confidence: float) -> bool:
     """`is_hopeless` for two models of the same cases."""
-    if not (objective.covers(own) and objective.covers(leader)):
+    own_score, leader_score = objective.of(own), objective.of(leader)
+    if own_score is None or leader_score is None or own_score >= leader_score:
         return False
     cohort = [pool(model[task]) for model in (own, leader) for task in objective.tasks]
     if any(np.sort(c.subjects_per_class())[-2] < FEWEST_SUBJECTS_TO_PRUNE for c in cohort):

@@ -47,8 +47,7 @@ class TransformersEncoder(LibraryEncoder):
 
     def heat_layer(self) -> nn.Module:
         # A convolutional model pools for itself, before `places` sees its output.
-        attends = any("attention" in name for name, _ in self.model.named_modules())
-        return super().heat_layer() if attends else self.blocks()[-1]
+        return super().heat_layer() if self.gives_tokens else self.blocks()[-1]
 
     def save_assets(self, folder: Path) -> None:
         self.model.config.save_pretrained(folder)

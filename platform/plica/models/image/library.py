@@ -26,14 +26,18 @@ class LibraryEncoder(PixelEncoder):
         self.places = nn.Identity()  # the last activation passes through, for Grad-CAM
         self._block_names = _find_blocks(self)
         self.lora_targets = _find_lora_targets(self, self._block_names)
+        probe = self.places.register_forward_hook(self._note_layout)
         try:
-            with torch.no_grad():
+            with probe, torch.no_grad():
                 self.width = self.eval().trunk(torch.zeros(1, *self.shape)).shape[1]
         except (RuntimeError, ValueError, AssertionError) as error:
             raise StudyError(
                 f"Backbone {spec.backbone!r} cannot read pictures of size {list(spec.shape)}: "
                 f"{error}. Set `size` to the one it was trained at."
             ) from error
+
+    def _note_layout(self, _: nn.Module, __: Any, activation: Tensor) -> None:
+        self.gives_tokens = activation.ndim == 3
 
     def pool_tokens(self, tokens: Tensor, summary: Tensor | None) -> Tensor:
         """B x N x C tokens to the model's summary beside the mean patch, each at unit scale."""

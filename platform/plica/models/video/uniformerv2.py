@@ -156,7 +156,7 @@ class UniFormerV2(ClipEncoder):
         self.positions = nn.Parameter(torch.randn(1, places, width) / width**0.5)
         self.first_norm = nn.LayerNorm(width, design.eps) if design.first_norm else nn.Identity()
         self.layers = nn.ModuleList(Block(design) for _ in range(design.depth))
-        self.video_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.video_token = nn.Parameter(torch.randn(1, 1, width) / width**0.5)
         self.readers = nn.ModuleList(Reader(design) for _ in range(min(4, design.depth)))
         self.balance = nn.Parameter(torch.zeros(width))
         self.norm = nn.LayerNorm(width, design.eps)
@@ -236,7 +236,8 @@ def _from_image(spec: VideoInput, source: str) -> UniFormerV2:
     state = renamed(model.state_dict(), _CLIP_AND_VIT_LAYOUT)
     for key, own in encoder.state_dict().items():
         if is_new(encoder, key):
-            state[key] = torch.zeros_like(own) if "o_proj" in key or "fc2" in key else own
+            silent = any(part in key for part in ("video_token", "o_proj", "fc2"))
+            state[key] = torch.zeros_like(own) if silent else own
     _load(encoder, state, source)
     return encoder
 

@@ -71,6 +71,16 @@ class CaseReader:
         }
         return Case(pieces, present[row_of].astype(np.float32), 1 / (rows * counts[row_of]))
 
+    def made_up(self, examples: int) -> Case:
+        """A case of noise, to warm a model up or to compare two ways of running it."""
+        rng = np.random.default_rng(examples)
+        pieces = {
+            name: np.concatenate([_noise(kind.blank(training=False), rng) for _ in range(examples)])
+            for name, kind in self.kinds.items()
+        }
+        present = np.ones((examples, len(self.encoded)), np.float32)
+        return Case(pieces, present, np.full(examples, 1 / examples))
+
     def _decode(self, name: str, value: Any) -> np.ndarray | None:
         kind = self.kinds[name]
         if isinstance(value, str | os.PathLike) and (kind.is_file or isinstance(value, str)):
@@ -82,6 +92,15 @@ class CaseReader:
         if isinstance(value, Cell):
             return decode_cell(kind, value, training=False)
         return kind.decode(Recording(_as_file(kind, name, value)), training=False)
+
+
+def _noise(blank: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if blank.dtype == object:
+        words = ["left", "vocal", "fold", "is", "smooth", "声带"]
+        return np.array([" ".join(rng.choice(words, rng.integers(2, 20)))], dtype=object)
+    if blank.dtype == np.uint8:
+        return rng.integers(rng.integers(64, 256), size=blank.shape, dtype=np.uint8)
+    return rng.normal(0, 0.05, blank.shape).astype(blank.dtype)
 
 
 def _as_list(value: Any) -> list[Any]:

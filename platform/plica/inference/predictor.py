@@ -21,13 +21,24 @@ _LARGEST_BATCH = 64
 
 
 class Predictor:
-    def __init__(self, bundle: Location) -> None:
+    def __init__(self, bundle: Location, device: torch.device | None = None) -> None:
         self.bundle = Bundle(bundle)
         self.record = self.bundle.read()
         self.reader = CaseReader(self.record.settings)
-        self.device = best_device()
+        self.device = device or best_device()
         self.network = load_network(self.record, self.bundle.on_this_machine())
         place(self.network, self.device)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        return self.record.model_dump(include={"name", "version", "synthetic"})
+
+    def warm_up(self) -> None:
+        """Answer a made-up case, to show that the model works."""
+        probabilities = self.probabilities([self.reader.made_up(1)])
+        if not all(np.isfinite(values).all() for values in probabilities.values()):
+            raise InputError("the model's probabilities are not numbers. Copy the bundle again.")
+        self.describe(probabilities)
 
     def predict(self, value: Value | Sequence[Value] = None, /, **inputs: Any) -> dict[str, Any]:
         """Answer one case: `predict("frame.png")`, or `predict(frame=..., report=...)`."""
@@ -49,7 +60,6 @@ class Predictor:
     def describe(self, probabilities: dict[str, np.ndarray]) -> list[dict[str, Any]]:
         """Uncalibrated probabilities as the answers that users see."""
         calibrated, labels = self.record.decoder.decode(probabilities)
-        model = {"name": self.record.name, "version": self.record.version}
         return [
             {
                 "tasks": {
@@ -61,7 +71,7 @@ class Predictor:
                     }
                     for task, classes in self.record.classes.items()
                 },
-                "model": model | {"synthetic": self.record.synthetic},
+                "model": self.identity,
             }
             for at in range(len(next(iter(labels.values()))))
         ]

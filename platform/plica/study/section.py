@@ -5,6 +5,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from plica.errors import StudyError, suggest
+from plica.study.distributions import NAMES
 
 
 def _as_text(value: Any) -> Any:
@@ -68,6 +69,8 @@ def _key(error: Any, block: Any) -> str:
 
 def _advice(error: Any) -> str:
     value = error["input"]
+    if isinstance(value, dict) and value.keys() & set(NAMES):
+        return "cannot be searched: only inputs, model, training and task weights can"
     match error["type"]:
         case "value_error":
             return str(error["ctx"]["error"])
@@ -79,6 +82,4 @@ def _advice(error: Any) -> str:
             return f"{value!r} is no name: use a letter, then letters, digits, - or _"
         case "model_type" | "dict_type" | "model_attributes_type":
             return f"should be a block of keys, not {value!r:.80}"
-    if isinstance(value, dict) and value.keys() & {"choice", "uniform", "loguniform", "int"}:
-        return "cannot be searched: only inputs, model, training and task weights can"
     return f"{error['msg'].removeprefix('Input ')}, not {value!r:.80}"

@@ -61,12 +61,15 @@ def test_only_the_cases_file_names_patients(swept):
 def test_users_text_stays_text(tmp_path):
     run = GeneratedRun(tmp_path, classes=TWO_TASKS).add_search(3)
     run.update(
-        findings=[{"kind": "shortcut", "message": HOSTILE}], audit={"cohort": [{HOSTILE: HOSTILE}]}
+        findings=[{"kind": "shortcut", "message": HOSTILE}],
+        audit={HOSTILE: [{HOSTILE: [8, 9]}, {"cosine": 0.9987}]},
     )
     write_results(run)
     page = run.report_path.read_text()
     assert "<img" not in page
     assert "&lt;img src=x" in page
+    assert "<td>8, 9</td><td></td>" in page
+    assert "<td></td><td>0.9987</td>" in page
     for name, column in (("cases.csv", "label"), ("metrics.csv", "class")):
         cells = set(pd.read_csv(tmp_path / name)[column])
         assert {"'=1+1", "良性"} <= cells

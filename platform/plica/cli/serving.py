@@ -1,4 +1,4 @@
-"""Commands that put bundles behind HTTP."""
+"""Commands that put bundles behind HTTP, or into other programs."""
 
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -75,6 +75,17 @@ def undeploy(name: NameArgument) -> None:
 
     with connected(private=False):
         take_down([name])
+
+
+@app.command()
+def export(
+    bundle: Annotated[str, typer.Argument(metavar="BUNDLE", help="Such as RUN/winner.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the files.")],
+) -> None:
+    """Write the model as ONNX, and a voice model also as one small file for phones."""
+    from plica.inference.exported_files import write_export
+
+    print(*write_export(bundle, out), sep="\n")
 
 
 def _options(settings: list[str] | None) -> "Options":

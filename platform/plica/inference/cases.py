@@ -18,7 +18,15 @@ from plica.study.settings import Settings
 
 MAX_ROWS = 1000
 
-Value = str | os.PathLike[str] | bytes | BinaryIO | Cell | None
+
+@dataclass(frozen=True)
+class Decoded:
+    """What `CaseReader.decode` gave for a value."""
+
+    pieces: np.ndarray | None
+
+
+Value = str | os.PathLike[str] | bytes | BinaryIO | Cell | Decoded | None
 """A file as a path, bytes or an open file; a report as a string."""
 Request = Mapping[str, Value | Sequence[Value]]
 """A value for each input, or several to average, such as an examination's frames."""
@@ -40,18 +48,22 @@ class CaseReader:
         self.kinds = {name: kind_of(spec) for name, spec in settings.inputs.items()}
         self.encoded = settings.encoded
 
+    def kind(self, name: str) -> Kind:
+        if name not in self.kinds:
+            raise InputError(f"this model has no input {name!r}. {suggest(name, self.kinds)}")
+        return self.kinds[name]
+
     def read(self, request: Request) -> Case:
         for name in request:
-            if name not in self.kinds:
-                raise InputError(f"this model has no input {name!r}. {suggest(name, self.kinds)}")
-        values = {name: _as_list(request.get(name)) for name in self.kinds}
+            self.kind(name)
+        values = {name: as_list(request.get(name)) for name in self.kinds}
         rows = max(map(len, values.values()))
         if rows > MAX_ROWS:
             raise InputError(f"a case may hold up to {MAX_ROWS} values of an input, not {rows}")
         if any(len(given) not in (1, rows) for given in values.values()):
             raise InputError(f"give each input once, or {rows} times like the others")
         decoded = {
-            name: [self._decode(name, value) for value in given] * (rows // len(given))
+            name: [self.decode(name, value) for value in given] * (rows // len(given))
             for name, given in values.items()
         }
         present = np.array([[p is not None for p in decoded[name]] for name in self.encoded]).T
@@ -75,14 +87,17 @@ class CaseReader:
         """A case of noise, to warm a model up or to compare two ways of running it."""
         rng = np.random.default_rng(examples)
         pieces = {
-            name: np.concatenate([_noise(kind.blank(training=False), rng) for _ in range(examples)])
+            name: np.concatenate([_noise(kind, at, rng) for at in range(examples)])
             for name, kind in self.kinds.items()
         }
         present = np.ones((examples, len(self.encoded)), np.float32)
         return Case(pieces, present, np.full(examples, 1 / examples))
 
-    def _decode(self, name: str, value: Any) -> np.ndarray | None:
-        kind = self.kinds[name]
+    def decode(self, name: str, value: Any) -> np.ndarray | None:
+        """The value's pieces, or None if it is missing and may be."""
+        if isinstance(value, Decoded):
+            return value.pieces
+        kind = self.kind(name)
         if isinstance(value, str | os.PathLike) and (kind.is_file or isinstance(value, str)):
             value = Cell(os.fspath(value) if kind.is_file else os.fspath(value).strip())
         if value is None or (isinstance(value, Cell) and not value.value):
@@ -91,23 +106,24 @@ class CaseReader:
             return None
         if isinstance(value, Cell):
             return decode_cell(kind, value, training=False)
-        return kind.decode(Recording(_as_file(kind, name, value)), training=False)
+        return kind.decode(Recording(as_file(kind, name, value)), training=False)
 
 
-def _noise(blank: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _noise(kind: Kind, at: int, rng: np.random.Generator) -> np.ndarray:
+    blank = kind.blank(training=False)
     if blank.dtype == object:
         words = ["left", "vocal", "fold", "is", "smooth", "声带"]
-        return np.array([" ".join(rng.choice(words, rng.integers(2, 20)))], dtype=object)
+        return np.array([" ".join(rng.choice(words, 2 + 6 * at**5))], dtype=object)
     if blank.dtype == np.uint8:
         return rng.integers(rng.integers(64, 256), size=blank.shape, dtype=np.uint8)
     return rng.normal(0, 0.05, blank.shape).astype(blank.dtype)
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return (list(value) or [None]) if isinstance(value, list | tuple) else [value]
 
 
-def _as_file(kind: Kind, name: str, value: Any) -> BinaryIO:
+def as_file(kind: Kind, name: str, value: Any) -> BinaryIO:
     if not kind.is_file:
         raise InputError(f"the input {name!r} takes text, not a file")
     if isinstance(value, bytes):

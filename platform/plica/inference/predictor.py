@@ -1,6 +1,6 @@
 """A loaded bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from plica.errors import InputError
 from plica.hardware import best_device, place, to_device
 from plica.inference.cases import Case, CaseReader, Request, Value
+from plica.inference.timeline import Footage, find_footage, timeline
 from plica.models.encoder import Encoder
 from plica.models.network import Inputs
 from plica.runs.bundle import Bundle
@@ -28,10 +29,19 @@ class Predictor:
         self.device = device or best_device()
         self.network = load_network(self.record, self.bundle.on_this_machine())
         place(self.network, self.device)
+        self.backend = "torch"
+        self._forward: Callable[[Inputs, torch.Tensor], list[torch.Tensor]] = self.network
 
     @property
     def identity(self) -> dict[str, Any]:
         return self.record.model_dump(include={"name", "version", "synthetic"})
+
+    def accelerate(self) -> None:
+        """Predict with ONNX Runtime if it agrees with torch. The first time takes seconds."""
+        from plica.inference.onnx_backend import verified_onnx
+
+        if fast := verified_onnx(self, torch.get_num_threads()):
+            self.backend, self._forward = "onnxruntime", fast
 
     def warm_up(self) -> None:
         """Answer a made-up case, to show that the model works."""
@@ -41,8 +51,15 @@ class Predictor:
         self.describe(probabilities)
 
     def predict(self, value: Value | Sequence[Value] = None, /, **inputs: Any) -> dict[str, Any]:
-        """Answer one case: `predict("frame.png")`, or `predict(frame=..., report=...)`."""
-        return self.answers([self.reader.read(self.request(value, inputs))])[0]
+        """Answer one case: `predict("frame.png")`, or `predict(frame=..., report=...)`.
+
+        A frame model given a video also answers with a `timeline` of its frames.
+        """
+        case = self.read(self.request(value, inputs))
+        return timeline(self, case) if isinstance(case, Footage) else self.answers([case])[0]
+
+    def read(self, request: Request) -> Case | Footage:
+        return find_footage(self.reader, request) or self.reader.read(request)
 
     def request(self, value: Value | Sequence[Value], inputs: Request) -> Request:
         """Give an unnamed value to the model's one file input."""
@@ -98,7 +115,7 @@ class Predictor:
         for start in range(0, len(case.shares), step):
             chosen = slice(start, start + step)
             present = to_device(case.present[chosen], self.device)
-            logits = self.network(self.inputs(case, chosen), present)
+            logits = self._forward(self.inputs(case, chosen), present)
             outputs.append([z.softmax(dim=1).cpu().numpy() for z in logits])
         by_task = zip(self.record.classes, zip(*outputs, strict=True), strict=True)
         return {task: np.concatenate(parts) for task, parts in by_task}

@@ -1,10 +1,10 @@
 """Predict many cases, in order, decoding some while the model runs on others."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,19 +12,29 @@ from plica.data.cells import Cell
 from plica.errors import InputError
 from plica.inference.cases import Case, Request
 from plica.inference.predictor import Predictor
+from plica.inference.timeline import Footage, timeline
 
 _CASES_AT_ONCE = 32
+_ACCELERATED_FROM = 512
+"""Cases after which an export to ONNX is likely to repay its seconds."""
+
+T = TypeVar("T")
 
 
 def answer_all(
     predictor: Predictor, requests: Iterable[Request | InputError]
 ) -> Iterator[dict[str, Any]]:
     """An answer for each request, or `{"error": ...}` in its place."""
-    for chunk in _decoded(predictor, requests):
+    for number, chunk in enumerate(_decoded(predictor.read, requests)):
+        if number == _ACCELERATED_FROM // _CASES_AT_ONCE:
+            predictor.accelerate()
         good = [case for case in chunk if isinstance(case, Case)]
         answers = iter(predictor.answers(good) if good else ())
         for case in chunk:
-            yield next(answers) if isinstance(case, Case) else {"error": str(case)}
+            if isinstance(case, Footage):
+                yield _timeline_or_error(predictor, case)
+            else:
+                yield next(answers) if isinstance(case, Case) else {"error": str(case)}
 
 
 def predict_cells(predictor: Predictor, cells: Mapping[str, list[Cell]]) -> dict[str, np.ndarray]:
@@ -32,7 +42,8 @@ def predict_cells(predictor: Predictor, cells: Mapping[str, list[Cell]]) -> dict
     names = list(predictor.reader.kinds)
     rows = zip(*(cells[name] for name in names), strict=True)
     parts, errors = [], []
-    for chunk in _decoded(predictor, (dict(zip(names, row, strict=True)) for row in rows)):
+    requests = (dict(zip(names, row, strict=True)) for row in rows)
+    for chunk in _decoded(predictor.reader.read, requests):
         errors += [str(case) for case in chunk if isinstance(case, InputError)]
         if not errors:
             parts.append(predictor.probabilities([c for c in chunk if isinstance(c, Case)]))
@@ -41,12 +52,19 @@ def predict_cells(predictor: Predictor, cells: Mapping[str, list[Cell]]) -> dict
     return {task: np.concatenate([p[task] for p in parts], dtype=np.float32) for task in parts[0]}
 
 
+def _timeline_or_error(predictor: Predictor, footage: Footage) -> dict[str, Any]:
+    try:
+        return timeline(predictor, footage)
+    except InputError as error:
+        return {"error": str(error)}
+
+
 def _decoded(
-    predictor: Predictor, requests: Iterable[Request | InputError]
-) -> Iterator[list[Case | InputError]]:
-    def read(request: Request | InputError) -> Case | InputError:
+    decode: Callable[[Request], T], requests: Iterable[Request | InputError]
+) -> Iterator[list[T | InputError]]:
+    def read(request: Request | InputError) -> T | InputError:
         try:
-            return request if isinstance(request, InputError) else predictor.reader.read(request)
+            return request if isinstance(request, InputError) else decode(request)
         except InputError as error:
             return error
 

@@ -30,7 +30,11 @@ def cohorts(tmp_path_factory):
 
     def manifest(name, subjects=40):
         folder = root / f"{name}-{subjects}"
-        return folder / "manifest.csv" if folder.exists() else generate(name, folder, subjects=subjects)
+        return (
+            folder / "manifest.csv"
+            if folder.exists()
+            else generate(name, folder, subjects=subjects)
+        )
 
     return manifest
 

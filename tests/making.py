@@ -29,7 +29,9 @@ TINY = {
         "tasks": {"diagnosis": {"column": "diagnosis", "positive": "carcinoma"}},
     },
     "dysphagia": {
-        "inputs": {"voice": {"kind": "audio", "column": "path", "backbone": "mn_tiny", "window": 1}},
+        "inputs": {
+            "voice": {"kind": "audio", "column": "path", "backbone": "mn_tiny", "window": 1}
+        },
         "tasks": {"swallow": {"column": "swallow"}},
     },
 }

@@ -4,10 +4,13 @@ import hashlib
 import json
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from upath import UPath
+
+from plica.errors import ClusterError
 
 Location = str | os.PathLike[str] | UPath
 
@@ -20,6 +23,15 @@ def locate(location: Location) -> UPath:
 
 def is_local(path: UPath) -> bool:
     return path.protocol in ("", "file")
+
+
+def refuse_job_folder(out: UPath) -> None:
+    """A submitted job runs in a copy of the working folder, which Ray later deletes."""
+    if is_local(out) and {"runtime_resources", "working_dir_files"} <= set(out.parts):
+        raise ClusterError(
+            "--out lies in the job's temporary folder, so the results would be lost. Give an "
+            f"absolute path that every node sees, or a bucket: --out /mnt/shared/{out.name}"
+        )
 
 
 def write_atomically(path: UPath, content: bytes) -> None:
@@ -40,6 +52,12 @@ def write_atomically(path: UPath, content: bytes) -> None:
 
 def write_json(path: UPath, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1, ensure_ascii=False).encode())
+
+
+def remove_tree(path: UPath) -> None:
+    path.fs.invalidate_cache()
+    with suppress(FileNotFoundError):
+        path.fs.rm(path.path, recursive=True)
 
 
 def digest(*parts: Any) -> str:

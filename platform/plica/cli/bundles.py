@@ -52,6 +52,37 @@ def predict(
         raise typer.Exit(2)
 
 
+@app.command()
+def batch(
+    bundle: BundleArgument,
+    data: Annotated[str, typer.Option(metavar="MANIFEST", help="A table of cases.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="For a line of JSON for each case.")],
+    encoding: EncodingOption = "utf-8",
+) -> None:
+    """Predict a large manifest on the cluster, with Ray Data."""
+    from plica.workflows.batch import predict_on_cluster
+
+    cases, failed = predict_on_cluster(bundle, data, out, encoding)
+    print(f"{cases:,} cases, of which {failed:,} failed: {out}")
+    if failed:
+        raise typer.Exit(2)
+
+
+@app.command()
+def evaluate(
+    bundle: BundleArgument,
+    data: Annotated[str, typer.Option(metavar="MANIFEST", help="A labelled table.")],
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="A `data` key, such as data.subject=id."),
+    ] = None,
+) -> None:
+    """Score a bundle on other data, such as another hospital's. Prints JSON."""
+    from plica.workflows.evaluate import evaluate
+
+    print(json.dumps(evaluate(bundle, data, overrides or ()), indent=1, ensure_ascii=False))
+
+
 def named_inputs(pairs: list[str] | None) -> dict[str, list[str]]:
     request: dict[str, list[str]] = {}
     for pair in pairs or ():

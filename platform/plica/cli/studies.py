@@ -1,5 +1,6 @@
 """Commands on studies and runs."""
 
+import json
 from typing import Annotated
 
 import typer
@@ -15,6 +16,37 @@ SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a dotted key with a YAML value."),
 ]
+
+
+@app.command()
+def demo(
+    name: Annotated[
+        str, typer.Argument(help="sulcus, paralysis, carcinoma or dysphagia.")
+    ] = "sulcus",
+    out: Annotated[str | None, typer.Option(metavar="RUN", help="Default: runs/demo-NAME.")] = None,
+) -> None:
+    """Generate a small cohort, sweep it, and ask the served winner for a prediction."""
+    from plica.workflows.demo import run_demo
+
+    run_demo(name, out or f"runs/demo-{name}")
+
+
+@app.command()
+def check(
+    study: StudyArgument,
+    data: DataOption = None,
+    overrides: SetOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Read every recording, audit the data and print the plan, without training."""
+    from plica.workflows.study import open_study
+
+    loaded = open_study(study, data, overrides or ())
+
+    from plica.workflows.check import check_study, describe_check
+
+    checked = check_study(loaded)
+    print(json.dumps(checked, ensure_ascii=False) if as_json else describe_check(checked))
 
 
 @app.command()
@@ -55,3 +87,30 @@ def report(
     from plica.workflows.results import write_results
 
     print_closing_table(write_results(RunFolder(run), readers), RunFolder(run))
+
+
+@app.command()
+def status(run: RunArgument) -> None:
+    """Show how far a sweep has come."""
+    from plica.runs.folder import RunFolder
+    from plica.workflows.status import describe_status
+
+    print(describe_status(RunFolder(run)))
+
+
+@app.command()
+def frames(
+    videos: Annotated[
+        list[str], typer.Argument(metavar="MANIFEST | VIDEO...", help="Stroboscopy videos.")
+    ],
+    out: Annotated[str, typer.Option(metavar="DIR", help="For the frames and their manifest.")],
+    column: Annotated[str, typer.Option(help="The manifest's column of videos.")] = "path",
+    fps: Annotated[float, typer.Option(min=0.01, help="Frames to consider a second.")] = 2.0,
+    crop: Annotated[bool, typer.Option(help="Crop to the endoscope's picture.")] = False,
+    encoding: Annotated[str, typer.Option(help="The encoding of a CSV manifest.")] = "utf-8",
+) -> None:
+    """Turn videos into a manifest of frames, without the dark, blurred and glaring ones."""
+    from plica.workflows.frames import extract_frames
+
+    cropping = "picture" if crop else "none"
+    print(extract_frames(videos, out, column=column, fps=fps, crop=cropping, encoding=encoding))

@@ -6,7 +6,6 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from unittest.mock import patch
 
 import ray
@@ -58,7 +57,7 @@ def connected(*, private: bool | None = None, cpus: int | None = None) -> Iterat
         )
     with ExitStack() as stack:
         if address is None:
-            stack.enter_context(_private_settings())
+            stack.enter_context(private_settings())
             ray.init("local", num_cpus=cpus, include_dashboard=False, **_QUIET)
         else:
             # Workers run this very code, whatever is installed on their machines.
@@ -67,17 +66,8 @@ def connected(*, private: bool | None = None, cpus: int | None = None) -> Iterat
         yield
 
 
-def refuse_job_folder(path: Path, option: str) -> None:
-    """A submitted job runs in a copy of the working folder that Ray later deletes."""
-    if "runtime_resources" in path.parts and "working_dir_files" in path.parts:
-        raise ClusterError(
-            f"{option} lies in the job's temporary folder, so the results would be lost. Give an "
-            f"absolute path that every node sees, or a bucket: {option} /mnt/shared/{path.name}"
-        )
-
-
 @contextmanager
-def _private_settings() -> Iterator[None]:
+def private_settings() -> Iterator[None]:
     """Loopback only, a token that no one else has, and no contact with the outside."""
     try:
         with (

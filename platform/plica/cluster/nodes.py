@@ -1,7 +1,8 @@
 """What the cluster's machines offer, and what they can see."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import ray
@@ -18,8 +19,19 @@ _UNLIMITED = 1000
 
 
 def allocate_on_cluster(resources: Resources) -> Allocation:
-    busy = ray.cluster_resources().get("CPU", 0) - ray.available_resources().get("CPU", 0)
-    return allocate(resources, machines(), busy)
+    return allocate(resources, machines(), _busy("CPU"))
+
+
+def busy_note() -> str | None:
+    """What others hold, and so what this work may have to wait for."""
+    held = [f"{amount:g} {name}" for name in ("CPU", "GPU") if (amount := _busy(name)) > 0]
+    return (
+        f"Other work holds {' and '.join(held)}; trials wait for what they lack." if held else None
+    )
+
+
+def _busy(resource: str) -> float:
+    return ray.cluster_resources().get(resource, 0) - ray.available_resources().get(resource, 0)
 
 
 def machines() -> list[Machines]:
@@ -35,23 +47,28 @@ def has_several_machines() -> bool:
     return len(_nodes()) > 1 or sum(sort.count for sort in machines()) > 1
 
 
-def check_visible(run: UPath, recordings: list[str]) -> None:
-    """Fail now, rather than in the first trial, if a node cannot reach the run or the data."""
-    marker = run / f".seen-{uuid.uuid4().hex}"
-    write_atomically(marker, b"")
-    paths = {str(marker): run} | {location: UPath(location) for location in recordings}
+def check_visible(locations: list[str]) -> None:
+    """Fail now, rather than in the first trial, if a node cannot reach one of these files."""
     look, nodes = ray.remote(num_cpus=0)(_first_missing), _nodes()
     places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes]
-    try:
-        unseen = ray.get([look.options(scheduling_strategy=p).remote([*paths]) for p in places])
-    finally:
-        marker.unlink()
+    unseen = ray.get([look.options(scheduling_strategy=p).remote(locations) for p in places])
     for node, missing in zip(nodes, unseen, strict=True):
         if missing is not None:
             raise ClusterError(
-                f"the node at {node['NodeManagerAddress']} cannot see {paths[missing]}. "
+                f"the node at {node['NodeManagerAddress']} cannot see {UPath(missing).parent}. "
                 "Use a folder that every node mounts, or a bucket."
             )
+
+
+@contextmanager
+def marker_in(folder: UPath) -> Iterator[str]:
+    """A new file, which tells a shared folder from one that only has the same name."""
+    marker = folder / f".seen-{uuid.uuid4().hex}"
+    write_atomically(marker, b"")
+    try:
+        yield str(marker)
+    finally:
+        marker.unlink()
 
 
 def spread(function: Callable[[Any], Any], items: list[Any]) -> list[Any]:

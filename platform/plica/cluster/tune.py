@@ -2,19 +2,28 @@
 
 import os
 import sys
-from contextlib import redirect_stdout, suppress
+import time
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 from unittest.mock import patch
 
 from ray import tune
 from ray.tune.search import Searcher
+from upath import UPath
 
-from plica.search.capacity import Allocation
+from plica.cluster.nodes import machines
+from plica.cluster.scratch import ray_storage
+from plica.errors import ClusterError
+from plica.search.capacity import Allocation, allocate
 from plica.search.jobs import Job
 from plica.search.plan import Plan
 from plica.search.schedule import Schedule
+from plica.storage import remove_tree
 
 _RETRIES = 3
+_LOOK_SECONDS = 10
+_PATIENCE_SECONDS = 600
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -24,10 +33,10 @@ _SETTINGS = {
 }
 
 
-def run_on_tune(schedule: Schedule, allocation: Allocation) -> None:
+def run_on_tune(schedule: Schedule, allocation: Allocation, say: Callable[[str], None]) -> None:
     scratch = schedule.plan.run.path / "ray"
     runner = tune.with_parameters(
-        _Runner, plan=schedule.plan, allocation=allocation, storage=str(scratch)
+        _Runner, plan=schedule.plan, allocation=allocation, scratch=scratch
     )
     needs = {"CPU": allocation.cpus, "GPU": allocation.gpus}
     if allocation.workers > 1:
@@ -45,19 +54,21 @@ def run_on_tune(schedule: Schedule, allocation: Allocation) -> None:
         ),
         run_config=tune.RunConfig(
             name="tune",
-            storage_path=str(scratch),
+            **ray_storage(scratch),
             failure_config=tune.FailureConfig(max_failures=_RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            callbacks=[_Watcher(searcher)],
+            callbacks=[_Watcher(searcher, allocation, say)],
             verbose=0,
         ),
     )
     try:
         with patch.dict(os.environ, _SETTINGS), redirect_stdout(sys.stderr):
             tuner.fit()
+    except tune.TuneError:
+        if searcher.error is None:
+            raise
     finally:
-        with suppress(FileNotFoundError):
-            scratch.fs.rm(scratch.path, recursive=True)
+        remove_tree(scratch)
     if searcher.error is not None:
         raise searcher.error
 
@@ -65,8 +76,12 @@ def run_on_tune(schedule: Schedule, allocation: Allocation) -> None:
 class _Runner(tune.Trainable):
     """A process that is reused from job to job, so that imports are paid for once."""
 
-    def setup(self, config: Any, plan: Plan, allocation: Allocation, storage: str) -> None:
-        self.plan, self.allocation, self.storage = plan, allocation, storage
+    def setup(self, config: Any, plan: Plan, allocation: Allocation, scratch: UPath) -> None:
+        self.plan, self.threads, self.workers = plan, allocation.threads, None
+        if allocation.workers > 1:
+            from plica.cluster.train import WorkerGroup
+
+            self.workers = WorkerGroup(plan, allocation, scratch)
 
     def step(self) -> dict[str, Any]:
         try:
@@ -77,16 +92,18 @@ class _Runner(tune.Trainable):
     def reset_config(self, new_config: Any) -> bool:
         return True
 
-    def _attempt(self, job: Job) -> str | None:
-        if self.allocation.workers > 1:
-            from plica.cluster.train import attempt_with_ddp
+    def cleanup(self) -> None:
+        if self.workers:
+            self.workers.close()
 
-            return attempt_with_ddp(self.plan, job, self.allocation, self.storage)
+    def _attempt(self, job: Job) -> str | None:
+        if self.workers:
+            return self.workers.attempt(job)
         import torch
 
         from plica.search.in_process import attempt
 
-        torch.set_num_threads(self.allocation.threads)
+        torch.set_num_threads(self.threads)
         return attempt(self.plan, job)
 
 
@@ -132,18 +149,35 @@ class _ScheduleSearcher(Searcher):
         except Exception as error:  # raised once Tune has wound down, and not wrapped by it
             self.error = self.error or error
 
-    def get_state(self) -> dict[str, Any]:
-        return {}
-
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune saves its searcher, but nothing restores it
 
 
 class _Watcher(tune.Callback):
-    """Only a callback hears why a trial's process kept dying."""
+    """Notices what Tune would wait on, or pass over, without a word."""
 
-    def __init__(self, searcher: _ScheduleSearcher) -> None:
-        self.searcher = searcher
+    def __init__(
+        self, searcher: _ScheduleSearcher, allocation: Allocation, say: Callable[[str], None]
+    ) -> None:
+        self.searcher, self.allocation, self.say = searcher, allocation, say
+        self.looked = time.monotonic()
+        self.short_since: float | None = None
+
+    def on_step_end(self, iteration: int, trials: Any, **info: Any) -> None:
+        if (now := time.monotonic()) - self.looked < _LOOK_SECONDS:
+            return
+        self.looked = now
+        try:
+            allocate(self.allocation.as_request(), machines())
+        except ClusterError as error:
+            if self.short_since is None:
+                self.short_since = now
+                self.say(f"A machine was lost. Waiting up to {_PATIENCE_SECONDS} s for another.")
+            if now - self.short_since > _PATIENCE_SECONDS:
+                self.searcher.error = ClusterError(f"{error} Then run the sweep again to resume.")
+                raise tune.TuneError from None
+        else:
+            self.short_since = None
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **info: Any) -> None:
         detail = str(trial.get_error() or "").strip().splitlines() or ["no reason is known"]

@@ -76,7 +76,8 @@ class Pieces:
         self.counts = np.concatenate([shard.counts for shard in shards])
         self._firsts = np.cumsum(self.counts) - self.counts
         self._parts = [np.asarray(shard.values) for shard in shards]
-        if sum(part.nbytes for part in self._parts) < _SMALL_BYTES:
+        self.nbytes = sum(part.nbytes for part in self._parts)
+        if self.nbytes < _SMALL_BYTES:
             self._parts = [np.concatenate(self._parts)]
         self._starts = np.cumsum([0, *map(len, self._parts)])
 

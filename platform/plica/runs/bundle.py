@@ -13,7 +13,7 @@ from upath import UPath
 
 from plica.errors import InputError
 from plica.stats.decoder import Decoder
-from plica.storage import Location, cache_home, digest, is_local, locate, write_json
+from plica.storage import Location, cache_home, digest, is_local, locate, remove_tree, write_json
 from plica.study.schema import Data
 from plica.study.section import Name
 from plica.study.settings import Settings
@@ -86,8 +86,7 @@ class Bundle:
 
     def remove(self) -> None:
         (self.path / RECORD).unlink(missing_ok=True)
-        if self.path.exists():
-            self.path.fs.rm(self.path.path, recursive=True)
+        remove_tree(self.path)
 
     def on_this_machine(self) -> Path:
         """A folder with the bundle's files, checked to be whole."""

@@ -12,7 +12,7 @@ from upath import UPath
 
 from plica.errors import InputError
 from plica.runs.records import FORMAT, FoldRef, FoldResult, RunRecord, TrialRecord
-from plica.storage import Location, locate, write_atomically, write_json
+from plica.storage import Location, locate, remove_tree, write_atomically, write_json
 
 PREDICTION_COLUMNS = [
     *("trial", "repeat", "outer_fold", "fold", "split"),
@@ -66,8 +66,7 @@ class RunFolder:
         write_json(path, trial.model_dump())
 
     def forget_trials(self) -> None:
-        for file in (self.path / "trials").glob("*.json"):
-            file.unlink()
+        remove_tree(self.path / "trials")
 
     def read_leaders(self, outer_fold: int | None) -> dict[str, TrialRecord]:
         """A search's best trials so far, keyed like `RunRecord.winners`."""

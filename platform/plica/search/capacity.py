@@ -33,6 +33,11 @@ class Allocation:
     def threads(self) -> int:
         return max(1, round(self.cpus))
 
+    def as_request(self) -> Resources:
+        return Resources(
+            workers_per_fold=self.workers, cpus_per_worker=self.cpus, gpus_per_worker=self.gpus
+        )
+
     def __str__(self) -> str:
         each = f"{self.cpus:g} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
         return f"{self.slots} at once, each on {self.workers} worker(s) of {each}"

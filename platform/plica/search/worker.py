@@ -12,8 +12,8 @@ from plica.models.defaults import complete
 from plica.runs.bundle import Bundle, BundleRecord
 from plica.runs.bundled_network import save_network
 from plica.runs.records import FoldResult, TrialRecord
-from plica.search.plan import Plan
 from plica.search.jobs import FoldJob, Job, RefitJob, TestJob
+from plica.search.plan import Plan
 from plica.stats.decoder import Decoder
 from plica.stats.objective import is_hopeless
 from plica.study.schema import Data

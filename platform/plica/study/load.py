@@ -63,9 +63,7 @@ def load_study(
     """`data` replaces the manifest, and is relative to the working folder."""
     path = locate(path)
     try:
-        tree = _read(path)
-        for key, value in _pairs(overrides):
-            _override(tree, key, value)
+        tree = overridden(_read(path), overrides)
         if data is not None:
             _override(tree, "data.manifest", str(locate(data)))
         study = validate(Study, {key: value for key, value in tree.items() if value is not None})
@@ -76,6 +74,12 @@ def load_study(
         lines = str(error).splitlines()
         raise StudyError("\n".join(f"{path.name}: {line}" for line in lines)) from None
     return loaded
+
+
+def overridden(tree: dict[str, Any], overrides: Overrides) -> dict[str, Any]:
+    for key, value in _pairs(overrides):
+        _override(tree, key, value)
+    return tree
 
 
 def beside(file: UPath, reference: str) -> UPath:

@@ -40,7 +40,7 @@ def encoder_inputs(
     kinds: Sequence[Kind],
     pieces: Sequence[np.ndarray],
     device: torch.device,
-    treatment: Treatment = Treatment(),  # noqa: B008
+    treatment: Treatment = Treatment(),
 ) -> list[Tensor]:
     """The one path from decoded pieces to an encoder, for training and for prediction."""
     draws = None if treatment.draws is None else to_device(treatment.draws, device)

@@ -28,10 +28,12 @@ def print_closing_table(summary: dict[str, Any], run: RunFolder) -> None:
         "Winner": f"{winner['trial']}  {describe_settings(winner['settings'])}",
         "Report": run.report_path,
         "Bundle": bundle.path if bundle.exists() else None,
+        "Served": " ".join(summary.get("endpoints", ())) or None,
+        "Notes": f"{len(summary['findings'])}, in the report" if summary["findings"] else None,
         "Data": "generated, and so no clinical evidence" if run.read().synthetic else None,
     }
     for label, text in lines.items():
         if text is not None:
             stdout.print(f"{label + ':':8}{text}")
-    for finding in summary["findings"]:
-        stdout.print(f"Note:   {finding['message']}")
+    for caution in summary["cautions"]:
+        stdout.print(f"Mind:   {caution['message']}")

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from plica.audit import Audit
 from plica.data.labels import one_spelling
 from plica.errors import InputError
 from plica.models.defaults import local_weights
@@ -58,8 +59,7 @@ def open_run(run: RunFolder, prepared: Prepared) -> RunRecord:
     return record
 
 
-def cohort_table(prepared: Prepared) -> pd.DataFrame:
-    """What `RunFolder.cohort` holds, but for the audit's columns."""
+def record_cohort(run: RunFolder, record: RunRecord, prepared: Prepared, audit: Audit) -> None:
     cohort, table = prepared.cohort, prepared.manifest.table
     columns = {
         "subject": cohort.subjects,
@@ -70,8 +70,10 @@ def cohort_table(prepared: Prepared) -> pd.DataFrame:
             f"subgroup/{column}": one_spelling(table[column]).to_numpy()
             for column in prepared.loaded.study.data.subgroups
         },
+        **{f"baseline/{task}": list(values) for task, values in audit.baselines.items()},
     }
-    return pd.DataFrame(columns, index=pd.Index(cohort.rows, name="row"))
+    run.write_cohort(pd.DataFrame(columns, index=pd.Index(cohort.rows, name="row")))
+    run.write(record.model_copy(update={"findings": audit.findings, "audit": audit.tables}))
 
 
 def _fingerprint(prepared: Prepared) -> dict[str, str]:

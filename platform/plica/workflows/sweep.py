@@ -2,24 +2,29 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from plica.audit import audit
 from plica.data.cache import Cache
 from plica.data.decoded import Mapper
 from plica.data.manifest import Manifest, read_study_manifest
 from plica.errors import StudyError
+from plica.runs.bundle import Bundle
 from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
 from plica.search.plan import Plan
 from plica.search.schedule import Schedule
-from plica.storage import Location, is_local
+from plica.storage import Location, refuse_job_folder, remove_tree
 from plica.study.load import Overrides, StudyFile
-from plica.workflows.open_run import cohort_table, open_run, refuse_foreign_folder
+from plica.workflows.cards import write_cards
+from plica.workflows.curves import check_tracking, write_curves
+from plica.workflows.open_run import open_run, record_cohort, refuse_foreign_folder
 from plica.workflows.prepare import prepare
 from plica.workflows.progress import describe_trial, progress_bar, say
 from plica.workflows.results import write_results
 from plica.workflows.study import open_study
+
+Summary = dict[str, Any]
 
 
 def sweep(
@@ -31,67 +36,84 @@ def sweep(
     final: bool = False,
     deploy: bool = False,
     ray: bool = True,
-) -> dict[str, Any]:
+) -> Summary:
     """Search a study and return what `summary.json` holds. Call it again to resume.
 
-    `final` scores the locked test set. Without `ray`, trials run in this process, one at a time.
+    `final` scores the locked test set, and `deploy` serves the winners on the running cluster.
+    Without `ray`, trials run in this process, one at a time.
     """
     loaded, run = open_study(study, data, overrides), RunFolder(out)
-    if final and (loaded.study.validation.test is None or not loaded.study.search.refit):
-        raise StudyError("--final scores the winner's bundle on validation.test: it needs both")
+    if (final or deploy) and not loaded.study.search.refit:
+        raise StudyError("--final and --deploy need the winner's bundle: remove search.refit")
+    if final and loaded.study.validation.test is None:
+        raise StudyError("--final scores a locked test set: add validation.test")
+    if not ray and (deploy or loaded.study.resources.workers_per_fold > 1):
+        raise StudyError("--deploy and resources.workers_per_fold need Ray: remove --no-ray")
+    check_tracking(loaded.study)
+    refuse_job_folder(run.path)
     refuse_foreign_folder(run)
-    (_sweep_on_ray if ray else _sweep_here)(loaded, run, final)
-    return write_results(run)
+    if ray:
+        return _sweep_on_ray(loaded, run, final, deploy)
 
-
-def _sweep_here(loaded: StudyFile, run: RunFolder, final: bool) -> None:
     from plica.search.in_process import run_in_process
 
-    if loaded.study.resources.workers_per_fold > 1:
-        raise StudyError("resources.workers_per_fold: more than one worker needs Ray")
+    manifest = read_study_manifest(loaded)
     with sole_writer(run.path):
-        _search(_plan(loaded, read_study_manifest(loaded), run), 1, final, run_in_process)
+        return _search(_plan(loaded, manifest, run), 1, final, run_in_process)
 
 
-def _sweep_on_ray(loaded: StudyFile, run: RunFolder, final: bool) -> None:
+def _sweep_on_ray(loaded: StudyFile, run: RunFolder, final: bool, deploy: bool) -> Summary:
     from plica.cluster import nodes
-    from plica.cluster.connect import connected, refuse_job_folder
+    from plica.cluster.connect import connected
     from plica.cluster.tune import run_on_tune
 
-    if is_local(run.path):
-        refuse_job_folder(Path(run.path.path), "--out")
     manifest = read_study_manifest(loaded)
-    with connected():
+    with connected(private=False if deploy else None):
         allocation = nodes.allocate_on_cluster(loaded.study.resources)
+        if note := nodes.busy_note():
+            say(note)
         with sole_writer(run.path):
-            if nodes.has_several_machines():
-                nodes.check_visible(run.path, _some_recordings(loaded, manifest))
-                plan = _plan(loaded, manifest, run, nodes.spread)
-            else:
-                plan = _plan(loaded, manifest, run)
+            spread = nodes.spread if nodes.has_several_machines() else None
+            if spread:
+                with nodes.marker_in(run.path) as marker:
+                    nodes.check_visible([marker, *_some_recordings(loaded, manifest)])
+            plan = _plan(loaded, manifest, run, spread)
             say(f"Trials run {allocation}.")
-            _search(plan, allocation.slots, final, partial(run_on_tune, allocation=allocation))
+            execute = partial(run_on_tune, allocation=allocation, say=say)
+            summary = _search(plan, allocation.slots, final, execute)
+        if deploy:
+            from plica.serving import deploy as serving
+
+            bundles = [Bundle(run.bundle_path(task)).path for task in run.read().winners]
+            summary["endpoints"] = serving.deploy(bundles)
+    return summary
 
 
 def _plan(
     loaded: StudyFile, manifest: Manifest, run: RunFolder, spread: Mapper | None = None
 ) -> Plan:
-    shared = run.path / "cache" if spread else None
     say(f"Reading {len(manifest.rows):,} rows of {len(set(manifest.subjects)):,} subjects.")
-    prepared = prepare(loaded, manifest, Cache(shared=shared), spread or map)
-    record = open_run(run, prepared)
-    run.write_cohort(cohort_table(prepared))
-    cache = Cache(record.id, shared)
-    return Plan(loaded, prepared.cohort, prepared.splits, run, cache, record.synthetic)
+    cache = Cache(shared=run.path / "cache" if spread else None)
+    prepared = prepare(loaded, manifest, cache, spread or map)
+    record, audited = open_run(run, prepared), audit(prepared, cache)
+    record_cohort(run, record, prepared, audited)
+    for finding in audited.findings:
+        say(f"Note: {finding['message']}")
+    scoped = Cache(record.id, cache.shared)
+    return Plan(loaded, prepared.cohort, prepared.splits, run, scoped, record.synthetic)
 
 
-def _search(plan: Plan, slots: int, final: bool, execute: Callable[[Schedule], None]) -> None:
+def _search(plan: Plan, slots: int, final: bool, execute: Callable[[Schedule], None]) -> Summary:
     schedule = Schedule(plan, slots, final, on_trial=lambda trial: say(describe_trial(trial)))
     with progress_bar(schedule):
         execute(schedule)
-    if plan.cache.shared is not None and plan.cache.shared.exists():
-        # It holds patients' pictures, and a run is something that people pass on.
-        plan.cache.shared.fs.rm(plan.cache.shared.path, recursive=True)
+    # The cache holds patients' pictures, and a run is something that people pass on.
+    for leftover in ("cache", "checkpoints", "leaders"):
+        remove_tree(plan.run.path / leftover)
+    summary = write_results(plan.run)
+    write_cards(plan.run, summary)
+    write_curves(plan.run)
+    return summary
 
 
 def _some_recordings(loaded: StudyFile, manifest: Manifest) -> list[str]:

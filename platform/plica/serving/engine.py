@@ -5,14 +5,17 @@ import math
 import os
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from threading import Event
 from typing import Any, TypeVar
 
 import torch
 from ray import serve
 
 from plica.hardware import best_device
-from plica.inference.cases import Case, Request
+from plica.inference.cases import Case
 from plica.inference.predictor import Predictor
+from plica.inference.timeline import Footage, timeline
 from plica.serving.options import Options
 from plica.serving.uploads import read_form
 
@@ -25,22 +28,36 @@ class Engine:
         threads = options.threads or math.ceil(options.cpus) or min(4, os.cpu_count() or 1)
         torch.set_num_threads(threads)
         self.predictor = Predictor(bundle, best_device() if options.gpus else torch.device("cpu"))
+        if options.backend == "auto":
+            self.predictor.accelerate()
         self.predictor.warm_up()
         self._decoders = ThreadPoolExecutor(max(2, threads), "decode")
+        self._videos = ThreadPoolExecutor(2, "video")  # apart, so that stills do not wait for them
         self._model = ThreadPoolExecutor(1, "model", torch.set_num_threads, (threads,))
         self._max_batch = options.max_batch
 
     async def predict(self, content_type: str, body: bytes) -> Answer:
-        case = await _on(self._decoders, lambda: self._read(content_type, body))
+        return await self._answer(await _on(self._decoders, lambda: self._read(content_type, body)))
+
+    def _read(self, content_type: str, body: bytes) -> Case | Footage:
+        return self.predictor.read(read_form(content_type, body, self.predictor.reader.kinds))
+
+    async def _answer(self, case: Case | Footage) -> Answer:
+        if isinstance(case, Footage):
+            return await self._timeline(case)
         self._batched.set_max_batch_size(self._max_batch)
         answer = await self._batched(case)
         if isinstance(answer, Exception):
             raise answer
         return answer
 
-    def _read(self, content_type: str, body: bytes) -> Case:
-        request: Request = read_form(content_type, body, self.predictor.reader.kinds)
-        return self.predictor.reader.read(request)
+    async def _timeline(self, footage: Footage) -> Answer:
+        abandoned = Event()
+        try:
+            work = partial(timeline, self.predictor, footage, self._model, abandoned)
+            return await _on(self._videos, work)
+        finally:
+            abandoned.set()  # after a timeout, or when the client has gone
 
     # No request waits for company: a batch is what arrived while the last one ran.
     @serve.batch(batch_wait_timeout_s=0)

@@ -33,7 +33,7 @@ class Options(Section):
     threads: PositiveInt | None = None
     """For the model. Default: the reserved CPUs, or else the machine's, up to 4."""
     backend: Literal["auto", "torch"] = "auto"
-    """`auto` is ONNX Runtime where the model runs on a CPU and its export gives the same answers."""
+    """`auto` is ONNX Runtime on a CPU, if the export gives the same answers."""
 
     max_batch: PositiveInt = 16
     """Cases that the model takes at once, which is also the requests that a replica holds."""

@@ -1,10 +1,9 @@
-"""A release is a private copy of a bundle with its options. The cluster knows each app's last two."""
+"""A release is a private copy of a bundle, with options. Ray keeps each app's last two."""
 
 import contextlib
 import os
 import time
 import uuid
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,7 +12,6 @@ from ray.experimental import internal_kv
 from upath import UPath
 
 from plica.cluster import nodes
-from plica.cluster.connect import refuse_job_folder
 from plica.errors import InputError
 from plica.runs.bundle import Bundle
 from plica.serving.options import Options
@@ -107,14 +105,11 @@ def discard(releases: list[Release]) -> None:
 
 def _store(bundle: Bundle, options: Options) -> UPath:
     if chosen := options.store or os.environ.get("PLICA_STORE"):
-        store = locate(chosen)
-    elif nodes.has_several_machines():
-        store = bundle.path.parent / ".deployed"
-    else:  # not the cache, which users may clear
-        store = locate(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "plica" / "deployed"
-    if is_local(store):
-        refuse_job_folder(Path(store.path), "PLICA_STORE")
-    return store
+        return locate(chosen)
+    if nodes.has_several_machines():
+        return bundle.path.parent / ".deployed"
+    # Not the cache, which users may clear.
+    return locate(os.environ.get("XDG_STATE_HOME") or "~/.local/state") / "plica" / "deployed"
 
 
 def _remove_abandoned(folder: UPath) -> None:

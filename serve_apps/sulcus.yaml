@@ -1,0 +1,20 @@
+# Sulcus from a stroboscopy frame, or from every frame of a video.
+#   export PLICA_TOKEN=$(openssl rand -hex 32)    before Ray starts: the apps refuse to run without
+#   serve deploy serve_apps/sulcus.yaml
+# Set each `bundle` to a sweep's winner. docs/serving.md lists the other `args`.
+proxy_location: EveryNode
+http_options:
+  host: 0.0.0.0
+  port: 8000
+logging_config:
+  enable_access_log: false
+applications:
+  - name: sulcus
+    route_prefix: /sulcus
+    import_path: plica.serving.app:build
+    args:
+      bundle: runs/sulcus/winner
+      min_replicas: 1
+      max_replicas: 4
+      max_upload_mb: 200
+      timeout_s: 300  # for the timeline of a whole video

@@ -12,10 +12,11 @@ from plica.data.cache import Cache
 from plica.data.cohort import Cohort
 from plica.study.inputs import Input
 
-ALIKE = {"image": 0.95, "video": 0.95, "audio": 0.8}
+ALIKE = {"image": 0.8, "video": 0.7, "audio": 0.65}
 """The correlation between two signatures from which they are one recording."""
 _LEAF = 1024
-_TREES = 10
+_TREES = 16
+_ENOUGH_FOR_TYPICAL = 8
 _PAIRS_QUOTED, _PAIRS_KEPT = 5, 200
 
 Pair = tuple[int, int]
@@ -78,8 +79,8 @@ def close_pairs(signatures: np.ndarray, subjects: np.ndarray, alike: float) -> l
 def _directions(signatures: np.ndarray) -> np.ndarray:
     """Unit vectors, without what most rows share, such as an endoscope's rim or a caption."""
     blank = np.abs(signatures).max(axis=1) < 1e-3
-    typical = np.median(signatures[:: -(-len(signatures) // _LEAF)], axis=0)
-    own = signatures - typical
+    sample = signatures[:: -(-len(signatures) // _LEAF)]
+    own = signatures - np.median(sample, axis=0) * (len(sample) >= _ENOUGH_FOR_TYPICAL)
     own[blank] = 0
     own /= np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-9)
     return own

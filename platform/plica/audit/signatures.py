@@ -9,6 +9,7 @@ from scipy.ndimage import uniform_filter
 
 _SIDE = 32
 _MOST_FRAMES = 24
+_NOISE_LEVELS = 2
 _BINS, _HIGHEST_HERTZ = 1024, 2000
 _BANDS = 64
 
@@ -24,7 +25,9 @@ def picture_detail(pieces: np.ndarray, spec: Any) -> np.ndarray:
         for frame in frames[:: -(-len(frames) // _MOST_FRAMES)]
     ]
     grey = np.mean(thumbnails, axis=0)
-    return (grey - uniform_filter(grey, 3)).ravel()
+    detail = grey - uniform_filter(grey, 3)
+    # At one contrast everywhere, or the black border would outweigh the tissue.
+    return (detail / np.sqrt(uniform_filter(detail**2, 3) + _NOISE_LEVELS**2)).ravel()
 
 
 def voice_detail(windows: np.ndarray, spec: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from plica.cli import bundles, serving, studies
+from plica.cli import bundles, explain, serving, starter, studies
 from plica.errors import PlicaError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,  # they print local variables, which hold patients' data
 )
-for commands in (studies, bundles, serving):
+for commands in (starter, studies, bundles, explain, serving):
     app.add_typer(commands.app)
 
 

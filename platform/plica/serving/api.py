@@ -4,6 +4,7 @@ import asyncio
 import logging
 import traceback
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI, Request
@@ -63,6 +64,10 @@ def make_api(engine: Engine, options: Options, token_digest: str | None) -> Fast
     @api.post("/predict")
     async def predict(request: Request) -> Response:
         return await answer(request, engine.predict)
+
+    @api.post("/explain")
+    async def explain(request: Request, task: str | None = None) -> Response:
+        return await answer(request, partial(engine.explain, task))
 
     @api.get("/health")
     async def health(request: Request) -> Response:

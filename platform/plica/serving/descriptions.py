@@ -53,7 +53,11 @@ def openapi(predictor: Predictor, options: Options, needs_token: bool) -> Json:
     def get(summary: str, outcome: str) -> Json:
         return {"summary": summary, "responses": {"200": _response(outcome, {"type": "object"})}}
 
-    explained = {"allOf": [answer, _object(explanations={"type": "array"})]}
+    why = {"type": "object", "description": "Heat maps as data URLs, and each word's weight."}
+    explained = answer | {"properties": answer["properties"] | {"explanation": why}}
+    explain = post("Answer one case, and show what one task's label rests on.", explained)
+    task = {"name": "task", "in": "query", "schema": {"enum": list(predictor.record.classes)}}
+    explain["post"]["parameters"] = [task]
     return {
         "openapi": "3.1.0",
         "info": {
@@ -63,7 +67,7 @@ def openapi(predictor: Predictor, options: Options, needs_token: bool) -> Json:
         },
         "paths": {
             "/predict": post("Answer one case. Repeat a field for each of its rows.", answer),
-            "/explain": post("Answer one case, and show what the answer rests on.", explained),
+            "/explain": explain,
             "/card": {"get": get("What the model is, and how it scored.", "The card.") | guarded},
             "/health": {"get": get("Whether the model is ready.", "It is ready.")},
         },

@@ -14,6 +14,7 @@ from ray import serve
 
 from plica.hardware import best_device
 from plica.inference.cases import Case
+from plica.inference.explain import explain
 from plica.inference.predictor import Predictor
 from plica.inference.timeline import Footage, timeline
 from plica.serving.options import Options
@@ -32,17 +33,13 @@ class Engine:
             self.predictor.accelerate()
         self.predictor.warm_up()
         self._decoders = ThreadPoolExecutor(max(2, threads), "decode")
-        self._videos = ThreadPoolExecutor(2, "video")  # apart, so that stills do not wait for them
+        # Timelines and explanations take seconds, and predictions must not wait for them.
+        self._slow = ThreadPoolExecutor(2, "slow", torch.set_num_threads, (threads,))
         self._model = ThreadPoolExecutor(1, "model", torch.set_num_threads, (threads,))
         self._max_batch = options.max_batch
 
     async def predict(self, content_type: str, body: bytes) -> Answer:
-        return await self._answer(await _on(self._decoders, lambda: self._read(content_type, body)))
-
-    def _read(self, content_type: str, body: bytes) -> Case | Footage:
-        return self.predictor.read(read_form(content_type, body, self.predictor.reader.kinds))
-
-    async def _answer(self, case: Case | Footage) -> Answer:
+        case = await _on(self._decoders, partial(self._read, content_type, body))
         if isinstance(case, Footage):
             return await self._timeline(case)
         self._batched.set_max_batch_size(self._max_batch)
@@ -51,11 +48,21 @@ class Engine:
             raise answer
         return answer
 
+    async def explain(self, task: str | None, content_type: str, body: bytes) -> Answer:
+        """For a frame model's video, the timeline is the explanation."""
+        case = await _on(self._decoders, partial(self._read, content_type, body))
+        if isinstance(case, Footage):
+            return await self._timeline(case)
+        return await _on(self._slow, lambda: explain(self.predictor, case, task).as_json())
+
+    def _read(self, content_type: str, body: bytes) -> Case | Footage:
+        return self.predictor.read(read_form(content_type, body, self.predictor.reader.kinds))
+
     async def _timeline(self, footage: Footage) -> Answer:
         abandoned = Event()
         try:
             work = partial(timeline, self.predictor, footage, self._model, abandoned)
-            return await _on(self._videos, work)
+            return await _on(self._slow, work)
         finally:
             abandoned.set()  # after a timeout, or when the client has gone
 

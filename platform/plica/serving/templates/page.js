@@ -62,13 +62,26 @@ function showTimeline({ timeline, frames }, name) {
   return element("figure", {}, canvas, element("figcaption", {}, ...key, caption));
 }
 
-function showExplanation({ caption, image, words }) {
-  const shade = (weight) => ({ background: `rgba(230, 159, 0, ${weight})` });
-  const marked = (word) => styled(element("span", {}, word.text), shade(word.weight));
-  const shown = image
-    ? element("img", { src: image, alt: caption })
-    : element("p", {}, ...words.map(marked));
-  return element("figure", {}, shown, element("figcaption", {}, caption));
+function showExplanation({ task, label, maps, reports, unexplained }) {
+  const figure = (shown, caption) => element("figure", {}, shown, element("figcaption", {}, caption));
+  const heat = ({ input, picture }) =>
+    figure(element("img", { src: picture, alt: "Heat map" }), `${input}: yellow speaks for it.`);
+  const wording = ({ input, words }) => {
+    const strongest = Math.max(...words.map(({ weight }) => Math.abs(weight))) || 1;
+    const marked = words.map(({ text, weight }) => {
+      const colour = weight > 0 ? "245 130 30" : "60 130 230";
+      const background = `rgb(${colour} / ${(0.7 * Math.abs(weight)) / strongest})`;
+      return styled(element("span", {}, text), { background });
+    });
+    return figure(element("p", {}, ...marked), `${input}: orange speaks for it, blue against.`);
+  };
+  return [
+    element("h2", {}, `What “${task}: ${label}” rests on`),
+    element("small", {}, "This shows what the model used, not where the disease is."),
+    ...maps.map(heat),
+    ...reports.map(wording),
+    ...unexplained.map((name) => element("p", {}, `The model of ${name} gives no heat map.`)),
+  ];
 }
 
 async function showCard() {
@@ -97,7 +110,7 @@ form.addEventListener("submit", async (event) => {
     result.replaceChildren(
       ...Object.entries(answer.tasks).map(showTask),
       ...Object.keys(answer.timeline ? answer.tasks : {}).map((name) => showTimeline(answer, name)),
-      ...(answer.explanations ?? []).map(showExplanation),
+      ...(answer.explanation ? showExplanation(answer.explanation) : []),
       element("small", {}, `Calibrated probabilities, from version ${answer.model.version}.`),
     );
     showCard();

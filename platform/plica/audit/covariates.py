@@ -49,7 +49,10 @@ def read_covariates(
     for name in (str(name) for name in table if name not in taken):
         cells = table[name].reset_index(drop=True)
         numbers = _as_numbers(cells)
-        known = name in study.data.subgroups or names.suggests(name, names.CIRCUMSTANCE)
+        known = names.suggests(name, names.CIRCUMSTANCE) or (
+            name in study.data.subgroups
+            and not names.suggests(name, names.DIAGNOSIS | names.KIND_OF)
+        )
         if not _is_id(name, cells, numbers, subjects, known):
             covariates.append(Covariate(name, one_spelling(cells), numbers, known))
     for input_name, source in loaded.sources.items():
@@ -64,7 +67,7 @@ def _as_numbers(cells: pd.Series) -> np.ndarray | None:
     if numbers.isna().all():
         dated = cells.where(cells.str.match(r"\d{4}-\d\d-\d\d"))
         dates = pd.to_datetime(dated.str[:10], format="%Y-%m-%d", errors="coerce")
-        numbers = dates.dt.year + (dates.dt.dayofyear - 1) / 366
+        numbers = dates.dt.year + (dates.dt.day_of_year - 1) / 366
     # A few cells of text, such as `NA` or `>89`, do not make a column of ages a column of codes.
     unreadable = cells[numbers.isna() & (cells != "")]
     readable = unreadable.nunique() <= 2 or numbers.count() >= _MOSTLY * (cells != "").sum()

@@ -48,6 +48,7 @@ def find_duplicates(
             listed = lines[np.array(pairs[:_PAIRS_KEPT])].tolist()
             quoted = "; ".join(f"{one} and {other}" for one, other in listed[:_PAIRS_QUOTED])
             more = f", and {len(pairs) - _PAIRS_QUOTED} more pairs" * (len(pairs) > _PAIRS_QUOTED)
+            message = f"For {name}, different subjects have {what}: lines {quoted}{more}. {advice}"
             yield {
                 "kind": "duplicate",
                 "input": name,
@@ -55,7 +56,7 @@ def find_duplicates(
                 "exact": pairs is exact,
                 "pairs": len(pairs),
                 "lines": listed,
-                "message": f"Different subjects have {what} as {name}: lines {quoted}{more}. {advice}",
+                "message": message,
             }
 
 
@@ -78,11 +79,11 @@ def close_pairs(signatures: np.ndarray, subjects: np.ndarray, alike: float) -> l
 
 def _directions(signatures: np.ndarray) -> np.ndarray:
     """Unit vectors, without what most rows share, such as an endoscope's rim or a caption."""
-    blank = np.abs(signatures).max(axis=1) < 1e-3
+    blank = np.ptp(signatures, axis=1) < 1e-3
     sample = signatures[:: -(-len(signatures) // _LEAF)]
     own = signatures - np.median(sample, axis=0) * (len(sample) >= _ENOUGH_FOR_TYPICAL)
     own[blank] = 0
-    own /= np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-9)
+    own /= np.sqrt(np.einsum("ij,ij->i", own, own)[:, None] + 1e-12)
     return own
 
 

@@ -16,6 +16,8 @@ from plica.media import properties
 from plica.storage import digest
 from plica.study.inputs import Input
 
+_VERSION = 1  # a new number whenever a measurement computes something else
+
 
 def of_pieces(
     measure: Callable[[np.ndarray, Input], np.ndarray], spec: Input, cells: list[Cell], cache: Cache
@@ -65,7 +67,9 @@ def file_properties(kind: str, cells: list[Cell], cache: Cache) -> pd.DataFrame:
 
 
 def remembered(key: str, compute: Callable[[], np.ndarray], cache: Cache) -> np.ndarray:
-    return np.array(cache.get(key, lambda: Shard(compute(), np.zeros(0, int))).values)
+    return np.array(
+        cache.get(digest(_VERSION, key), lambda: Shard(compute(), np.zeros(0, int))).values
+    )
 
 
 def _by_shard(

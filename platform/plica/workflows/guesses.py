@@ -25,6 +25,7 @@ _REPORT = frozenset({"report", "text", "note", "notes", "impression", "descripti
 _NOT_INPUT = frozenset({"mask", "segmentation", "url", "doi", "license", "licence", "address"})
 _EXAMINATION = frozenset({"exam", "examination", "visit", "session", "encounter"})
 _SAMPLE = 20
+_FEWEST_REPORTS = 10
 _MOST_CLASSES = _MOST_GROUPS = 20
 
 
@@ -126,7 +127,7 @@ def _is_report(name: str, cells: pd.Series) -> bool:
         return False
     if names.suggests(name, _REPORT):
         return bool(words.median() >= 3)
-    return bool(words.median() >= 8 and filled.nunique() > _MOST_CLASSES)
+    return bool(words.median() >= 8 and filled.nunique() >= _FEWEST_REPORTS)
 
 
 def _labels(table: pd.DataFrame, columns: list[str]) -> list[str]:

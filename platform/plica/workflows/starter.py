@@ -67,7 +67,7 @@ def starter_study(
     title = path.parent.name if path.stem.lower() == "manifest" else path.stem
     hardware = f"{machine.gpus} GPU(s)" if machine.gpus else f"{machine.cores} core(s), no GPU"
     lines = [
-        f"# A starter study for {len(table):,} rows. Every column below is a guess: read them over,",
+        f"# A starter study for {len(table):,} rows. Each column below is a guess: read them,",
         "# then run `plica check` on this file.",
         f"name: {_yaml(_name(title, 'study'))}",
         "data:",

@@ -62,7 +62,13 @@ def _evidence(activation: Tensor, gradient: Tensor) -> Tensor:
     """
     places = tuple(range(1, activation.ndim))
     unusual = activation - activation.mean(places, keepdim=True)
-    return _as_shares((unusual * gradient).sum(0).float().relu())
+    evidence = unusual * gradient
+    if activation.ndim == 4:
+        # What stands still gets the same credit in every frame. Its credits and debits would
+        # cancel over the clip, but only the credits are drawn.
+        still = unusual.mean(1, keepdim=True)
+        evidence -= still * (gradient - gradient.mean(1, keepdim=True))
+    return _as_shares(evidence.sum(0).float().relu())
 
 
 def _trace(probe: Probe, name: str, layer: nn.Module) -> tuple[Tensor, Tensor]:

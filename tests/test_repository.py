@@ -1,5 +1,8 @@
 """The files that ship beside the package."""
 
+import re
+import runpy
+
 import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
@@ -26,3 +29,14 @@ def test_ray_accepts_the_cluster_file(monkeypatch):
     config = yaml.safe_load((ROOT / "cluster.yaml").read_text())
     validate_config(prepare_config(config))
     assert all((ROOT / source).exists() for source in config["file_mounts"].values())
+
+
+def test_the_reference_is_up_to_date():
+    reference = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]
+    assert (ROOT / "docs/reference.md").read_text() == reference()
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"

@@ -143,7 +143,7 @@ def test_a_folder_that_a_node_cannot_see_is_named(cluster, tmp_path):
     (tmp_path / "mine").write_text("")
     with open(tmp_path / "mine") as file:  # noqa: PTH123
         only_here = f"/proc/self/fd/{os.dup2(file.fileno(), 987)}"
-    with pytest.raises(ClusterError, match="cannot see /proc/self/fd. Use a folder that every"):
+    with pytest.raises(ClusterError, match=r"cannot see /proc/self/fd\. Use a folder that every"):
         nodes.check_visible([str(tmp_path / "mine"), only_here])
     os.close(987)
 

@@ -3,9 +3,9 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from making import prepared_study
 from PIL import Image
 
+from making import prepared_study
 from plica import InputError, PlicaError
 
 EVERY_ROW = {"data.where": {}}
@@ -35,7 +35,7 @@ def prepared(tmp_path, table, **overrides):
 
 def test_case_spaces_and_windows_paths_give_the_same_cohort(tmp_path, table):
     clean = prepared(tmp_path, table).cohort
-    table.loc[1, ["subject", "diagnosis"]] = [" P0", "HEALTHY "]
+    table.loc[1, ["subject", "diagnosis"]] = [" P0", "HEALTHY. "]
     table["path"] = table["path"].str.replace("/", "\\")
     assert prepared(tmp_path, table).cohort.fingerprint() == clean.fingerprint()
 

@@ -82,6 +82,7 @@ def test_another_encoding_is_named_and_never_guessed(tmp_path):
         ("path,subjct,label\na,1,x\n", "no column 'subject'. Did you mean 'subjct'"),
         ("path,subject,label,Label\na,1,x,y\n", "two columns are named 'label'"),
         ("path,subject,label\na,1,x\nb, c,2,x\n", "line 3 has 4 cells"),
+        ("path,subject,label\na,1,x\nb,2", "line 3 has 2 cells"),
         ('path,subject,label\na,1,"x\nb,2,y\nc,3,y\n', "line 2: a quote is never closed"),
     ],
 )

@@ -1,7 +1,7 @@
 """Commands on studies and runs."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -112,5 +112,5 @@ def frames(
     """Turn videos into a manifest of frames, without the dark, blurred and glaring ones."""
     from plica.workflows.frames import extract_frames
 
-    cropping = "picture" if crop else "none"
+    cropping: Literal["picture", "none"] = "picture" if crop else "none"
     print(extract_frames(videos, out, column=column, fps=fps, crop=cropping, encoding=encoding))

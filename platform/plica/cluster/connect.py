@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import ray
 from ray._private import node, ray_constants, utils
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 
 import plica
 from plica.errors import ClusterError

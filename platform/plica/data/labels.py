@@ -20,8 +20,8 @@ _MAY_MEAN_EMPTY = {"na", "n/a", "#n/a", "nan", "null", "?"}
 
 
 def label_key(text: str) -> str:
-    """Equal for `Benign` and `benign`, and for `1` and a spreadsheet's `1.0`."""
-    return re.sub(_WHOLE_DECIMAL, r"\1", loosely(text))
+    """Equal for `Benign` and `benign.`, and for `1` and a spreadsheet's `1.0`."""
+    return re.sub(_WHOLE_DECIMAL, r"\1", loosely(text).removesuffix("."))
 
 
 def one_spelling(cells: pd.Series) -> pd.Series:

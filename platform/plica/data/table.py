@@ -52,7 +52,7 @@ def loosely(text: str) -> str:
 
 def to_numbers(cells: pd.Series) -> pd.Series:
     """Cells as floats, with a decimal point or comma. Anything else is NaN."""
-    return pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+    return pd.to_numeric(cells.str.normalize("NFKC").str.replace(",", "."), errors="coerce")
 
 
 def _read_rows(
@@ -182,18 +182,19 @@ def _frame(rows: list[Row], columns: Collection[str]) -> pd.DataFrame:
     body = [(line, cells) for line, cells in body if cells != header]  # tables pasted together
     if not body:
         raise InputError("has a header but no rows")
+    named = max(at + 1 for at, name in enumerate(header) if name)
     for line, cells in body:
-        if any(cells[len(header) :]):
+        if len(cells) < named or any(cells[named:]):
             raise InputError(
-                f"line {line} has {len(cells)} cells but the header has {len(header)}. "
-                "Put quotes around a cell that holds the separator."
+                f"line {line} has {len(cells)} cells but the header names {named}. Give every "
+                "column a name and a cell, and put quotes around a cell that holds the separator."
             )
     wanted = {loosely(column) for column in columns}
     places = {column: keys.index(loosely(column)) for column in columns}
     places |= {name: at for at, name in enumerate(header) if name and keys[at] not in wanted}
     return pd.DataFrame(
         {
-            name: [cells[at] if at < len(cells) else "" for _, cells in body]
+            name: [cells[at] for _, cells in body]
             for name, at in sorted(places.items(), key=lambda place: place[1])
         },
         index=pd.Index([line for line, _ in body], name="line"),

@@ -1,6 +1,7 @@
 """Complete a trial's settings from the table of backbones. It imports no torch."""
 
 from pathlib import Path
+from typing import Any
 
 from upath import UPath
 
@@ -34,7 +35,10 @@ def _with_local_weights(settings: Settings, study_path: UPath) -> Settings:
     """Make folders and files that lie beside the study absolute."""
     inputs = {}
     for name, spec in settings.inputs.items():
-        update = {key: str(path) for key, path in local_weights(spec, study_path).items()}
+        found = local_weights(spec, study_path)
+        update: dict[str, Any] = {key: str(path) for key, path in found.items()}
+        if "start_from" in update:
+            update["options"] = spec.options | {"start_from": update.pop("start_from")}
         names = _built_in_names(spec)
         if "backbone" not in update and "/" not in spec.backbone and spec.backbone not in names:
             raise StudyError(
@@ -46,9 +50,9 @@ def _with_local_weights(settings: Settings, study_path: UPath) -> Settings:
 
 
 def local_weights(spec: Input, study_path: UPath) -> dict[str, Path]:
-    """Those of `backbone` and `weights` that name something on this machine."""
+    """Those of `backbone`, `weights` and `start_from` that name something on this machine."""
     folder = Path(study_path.parent.path) if is_local(study_path) else Path("/")
-    named = {"weights": spec.weights}
+    named = {"weights": spec.weights, "start_from": str(spec.options.get("start_from") or "")}
     if spec.backbone not in _built_in_names(spec):
         named["backbone"] = spec.backbone
     paths = {key: folder / Path(value).expanduser() for key, value in named.items() if value}

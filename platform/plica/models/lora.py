@@ -29,6 +29,8 @@ def add_lora(encoder: Encoder, spec: Input) -> None:
     inject_adapter_in_model(config, encoder)
     for name, parameter in encoder.named_parameters():
         parameter.requires_grad_(".lora_" in name or is_new(encoder, name))
+        if ".lora_" in name:  # on a 16-bit base, small steps would be rounded away
+            parameter.data = parameter.data.float()
 
 
 @torch.no_grad()

@@ -24,6 +24,7 @@ class Lora(Section):
 
 class Input(Section):
     kind: str
+    """`image`, `video`, `audio` or `text`."""
     column: Text
     """The manifest column that holds the file's path, or the text."""
     backbone: str
@@ -35,7 +36,7 @@ class Input(Section):
     options: dict[str, Any] = Field(default_factory=dict)
     """Settings particular to the backbone, such as a speech encoder's `layer`."""
     adapt: Literal["frozen", "lora", "full"] = "frozen"
-    """How much of the backbone trains."""
+    """`frozen`, `lora` or `full`: how much trains. `full` for backbones without weights."""
     lora: Lora = Lora()
     """Applies only under `adapt: lora`."""
     joins: str | None = None

@@ -44,7 +44,7 @@ class Data(Section):
     sheet: Text | None = None
     """The sheet of an XLSX manifest that has several."""
     bad_rows: Literal["stop", "drop"] = "stop"
-    """What to do about rows that cannot be read. The report counts dropped rows."""
+    """`stop` at rows that cannot be read, or `drop` them. The report counts dropped rows."""
 
 
 class Task(Section):
@@ -118,7 +118,7 @@ class Resources(Section):
     concurrent_trials: PositiveInt | None = None
     """Default: as many as fit."""
     backend: Literal["nccl", "gloo"] | None = None
-    """How DDP workers talk. Default: NCCL with whole GPUs, otherwise Gloo."""
+    """`nccl` or `gloo`, for DDP. Default: NCCL with whole GPUs, otherwise Gloo."""
 
 
 class Tracking(Section):

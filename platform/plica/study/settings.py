@@ -17,7 +17,7 @@ class ModelSettings(Section):
     width: PositiveInt = 512
     """Output width of the fusion's layers."""
     head: Literal["linear", "mlp"] = "linear"
-    """One layer for each task, or two."""
+    """`linear`, or `mlp` for two layers."""
     hidden: PositiveInt = 256
     """Hidden width of a two-layer head."""
     dropout: Fraction = 0.2
@@ -36,7 +36,7 @@ class TrainingSettings(Section):
     weight_decay: NonNegativeFloat = 0.01
     """AdamW's decay of weight matrices. 0 gives plain Adam."""
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
-    """How the rate falls."""
+    """`cosine`, `linear` or `constant`: how the rate falls."""
     warmup: Fraction = 0.1
     """Share of the steps over which the rate rises."""
     hold: Fraction = 0.0
@@ -50,13 +50,13 @@ class TrainingSettings(Section):
     augment: bool = True
     """Apply each input's `augment` settings."""
     flip: Literal["all", "sided", "none"] = "all"
-    """Where a task declares `mirror`: flip any row, only those whose label has a side, or none."""
+    """With a `mirror`: flip `all` rows, the `sided` ones whose label changes, or `none`."""
     mixup: NonNegativeFloat = 0.0
     """Alpha of mixup's Beta distribution. 0 turns it off."""
     views: Annotated[int, Field(ge=1, le=64)] = 2
     """Versions of each example that a frozen backbone is run on, the plain one included."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    """`auto` trains in bf16 where the hardware has it. Scoring is always in fp32."""
+    """`fp32`, `bf16`, or `auto` for bf16 where the hardware has it. Scoring is in fp32."""
 
 
 class Settings(Section):

@@ -116,7 +116,8 @@ class _Walk:
                 self.chosen[key] = number
                 return number
             option = node["choice"][int(number)]
-            self.chosen[key] = _fixed_part(option, key)
+            told = _telling_part(option, node["choice"], key)
+            self.chosen[key] = f"option {int(number) + 1}" if told == {} else told
             return self.value(option, key, f"{branch}#{int(number)}")
         if isinstance(node, list):
             return [self.value(item, f"{key}.{at}", branch) for at, item in enumerate(node)]
@@ -147,12 +148,15 @@ class _Walk:
         return not is_lora_block or block.get("adapt") == "lora"
 
 
-def _fixed_part(option: Any, key: str) -> Any:
-    """An option without the distributions inside it, which are listed under their own keys."""
+def _telling_part(option: Any, options: list[Any], key: str) -> Any:
+    """What sets an option apart. Distributions inside it are listed under their own keys."""
     if not isinstance(option, dict):
         return option
-    return {
-        name: _fixed_part(value, key)
-        for name, value in option.items()
-        if not parse_distribution(value, key)
-    }
+    told = {}
+    for name, value in option.items():
+        others = [other.get(name) if isinstance(other, dict) else None for other in options]
+        if name in ("kind", "column") or parse_distribution(value, key):
+            continue
+        if any(other != value for other in others):
+            told[name] = _telling_part(value, others, key)
+    return {name: value for name, value in told.items() if value != {}}

@@ -68,7 +68,8 @@ def _send_to_mlflow(run: RunFolder, uri: str) -> None:
     for trial in _scored_trials(run):
         if trial.name not in sent:
             own = client.create_run(experiment, tags={"sweep": record.id}, run_name=trial.name)
-            points = [*_points(run, trial), *((t, 0, s) for t, s in trial.task_scores.items())]
+            scores = [(f"{task}/score", 0, score) for task, score in trial.task_scores.items()]
+            points = [*_points(run, trial), *scores]
             client.log_batch(
                 own.info.run_id,
                 metrics=[Metric(name, value, 0, epoch) for name, epoch, value in points],

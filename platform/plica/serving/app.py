@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING
 
+import ray
 from ray import serve
+from ray.serve._private import replica
 
 from plica.errors import ClusterError
 from plica.runs.bundle import Bundle
-from plica.serving.access import HOW_TO_SET_TOKEN, token_digest
+from plica.serving.access import HOW_TO_SET_TOKEN, is_loopback, token_digest
 from plica.serving.options import AppArgs
 from plica.serving.placement import refuse_unplaceable
 from plica.serving.releases import Release, make_release, record_release
@@ -20,6 +22,7 @@ _REPLICA_VARIABLES = {
     "OPENBLAS_NUM_THREADS": "1",
     "TOKENIZERS_PARALLELISM": "false",
     "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",  # nothing here blocks the event loop
+    "RAY_SERVE_FREEZE_GC_ON_STARTUP": "1",
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "1000",
 }
 
@@ -31,6 +34,7 @@ class Model:
     def __init__(self, release: Release) -> None:
         from plica.serving.engine import Engine  # torch: only replicas wait for it
 
+        _stay_on_loopback()
         self.release = release
         self.engine = Engine(release.copy_path, release.options)
         record_release(serve.get_replica_context().app_name, release)
@@ -83,3 +87,12 @@ def application(release: Release) -> serve.Application:
     # Without a version, going back to the running release after a failed update would restart it.
     deployment._version = f"{release.version}-{release.issued}"
     return deployment.bind(release)
+
+
+def _stay_on_loopback() -> None:
+    """Even on a loopback-only Ray, Serve would open a replica's gRPC port on all interfaces."""
+    if is_loopback(ray.util.get_node_ip_address()):
+        add_port = replica.add_port_to_grpc_server
+        replica.add_port_to_grpc_server = lambda server, address: add_port(
+            server, address.replace("[::]", "127.0.0.1")
+        )

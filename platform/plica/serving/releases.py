@@ -50,7 +50,8 @@ def make_release(bundle: Bundle, options: Options, token_digest: str | None) -> 
     folder = _store(bundle, options) / ray._private.worker.global_worker.node.session_name
     folder.mkdir(parents=True, exist_ok=True)
     if nodes.has_several_machines():
-        nodes.check_visible(folder, [])
+        with nodes.marker_in(folder) as marker:
+            nodes.check_visible([marker])
     _remove_abandoned(folder)
     copy = bundle.copy_to(folder / f"{int(issued)}-{uuid.uuid4().hex[:8]}")
     if not version == copy.read().version == bundle.read().version:

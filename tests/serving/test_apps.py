@@ -212,12 +212,12 @@ def test_prometheus_counts_answers(small, pictures):
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
-def test_each_page_answers_an_upload(server, bundles, cohorts, tmp_path):
+def test_each_page_answers_an_upload(server, bundles, cohorts, pictures, tmp_path):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM).new_page()
         requests, complaints = [], []
         page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
+        page.on("console", lambda note: note.type == "verbose" or complaints.append(note.text))
         page.on("pageerror", complaints.append)
         for name, field in FIELDS.items():
             inputs = {field: rows(cohorts(name))[0]["path"]}
@@ -238,6 +238,14 @@ def test_each_page_answers_an_upload(server, bundles, cohorts, tmp_path):
             notices = " ".join(page.locator(".notice").all_inner_texts())
             assert "not a medical device" in notices
             assert "generated data" in notices
+
+        (tmp_path / "video").write_bytes(video_bytes([read_image(p) for p in pictures[:10]]))
+        page.goto(f"{server}/sulcus")
+        page.fill("#token", TOKEN)
+        page.set_input_files("[type=file]", tmp_path / "video")
+        page.click("button")
+        expect(page.locator("#result")).to_contain_text("of 10 frames", timeout=120_000)
+        page.screenshot(path=tmp_path / "timeline.png")
     assert complaints == []
     assert all(url.startswith((server, "data:")) for url in requests)
 

@@ -133,6 +133,14 @@ def test_the_map_points_at_the_evidence_for_the_label_given(red, label, place):
     assert tuple(np.array(brightest) // 96) == place
 
 
+def test_a_steady_voice_has_a_map_when_any_change_counts_against_its_label():
+    predictor = Untrained({"x": {"kind": "audio", "backbone": "wav2vec2_tiny", "window": 0.5}})
+    predictor.weigh([0] * 32 + [1] * 32).network.readout.heads[0][-1].bias[:] = -100
+    explanation = explain(predictor, predictor.reader.made_up(1))
+    assert explanation.label == "no"
+    assert explanation.maps[0].grid.sum() == pytest.approx(1)
+
+
 def test_words_weigh_the_log_odds_that_they_add():
     predictor = Untrained({"x": {"kind": "text"}}, Counts()).weigh([2, -0.5])
     (report,) = explain(predictor, predictor.reader.read({"x": REPORT})).reports

@@ -17,7 +17,7 @@ CHANCE = 0.5
 have less of. That is no information, so it counts as chance."""
 SMALLEST_AUROC = 0.6
 FALSE_ALARMS = 0.01
-"""The chance of any finding for a task whose covariates say nothing."""
+"""About the chance of any finding for a task whose covariates say nothing."""
 _WORTH_ADDING = 0.03
 
 

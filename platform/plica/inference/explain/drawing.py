@@ -37,7 +37,11 @@ def draw(heat: HeatMap) -> dict[str, Picture]:
         _tiled([_enlarged(Image.fromarray(plain), _FRAME_SIDE), frame], 2)
         for plain, frame in zip(heat.piece, frames, strict=True)
     ]
-    timing = {"save_all": True, "duration": _FRAME_MILLISECONDS, "loop": 0}
+    # One palette, from a small copy: Pillow would spend most of a second choosing each frame's.
+    small = _tiled(moving, 4).resize((192, 192), Image.Resampling.NEAREST)
+    palette = small.quantize(method=Image.Quantize.MAXCOVERAGE)  # keeps the peak's rare yellow
+    moving = [frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in moving]
+    timing = {"optimize": False, "save_all": True, "duration": _FRAME_MILLISECONDS, "loop": 0}
     return {
         "picture": _saved(_tiled([frames[at] for at in shown], 4), "png"),
         "animation": _saved(moving[0], "gif", append_images=moving[1:], **timing),

@@ -68,7 +68,9 @@ def _evidence(activation: Tensor, gradient: Tensor) -> Tensor:
         # cancel over the clip, but only the credits are drawn.
         still = unusual.mean(1, keepdim=True)
         evidence -= still * (gradient - gradient.mean(1, keepdim=True))
-    return _as_shares(evidence.sum(0).float().relu())
+    total = evidence.sum(0).float()
+    # A measure of spread can count against the label at every place, which would leave no map.
+    return _as_shares((total - total.mean()).relu())
 
 
 def _trace(probe: Probe, name: str, layer: nn.Module) -> tuple[Tensor, Tensor]:

@@ -42,9 +42,9 @@ class MeanMaps:
             plain, shares = (np.divide(total, sums.cases) for total in (sums.plain, sums.shares))
             entry: dict[str, Any] = {"input": name, "label": label, "cases": sums.cases}
             if sums.lefts:
-                left = float(np.mean(sums.lefts))
-                sides = {"picture_left": left, "picture_right": 1 - left, "sd": np.std(sums.lefts)}
-                entry["sides"] = {key: round(float(value), 4) for key, value in sides.items()}
+                left, spread = float(np.mean(sums.lefts)), float(np.std(sums.lefts))
+                sides = {"picture_left": left, "picture_right": 1 - left, "sd": spread}
+                entry["sides"] = {key: round(value, 4) for key, value in sides.items()}
             described.append(entry | {"picture": data_url(*draw_flat(plain, shares, sums.spec))})
         return described
 

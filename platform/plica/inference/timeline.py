@@ -112,7 +112,8 @@ def timeline(
 def _each_frame(
     predictor: "Predictor", footage: Footage, stills: list[Decoded]
 ) -> dict[str, np.ndarray]:
-    case = predictor.reader.read({footage.name: stills, **footage.others})
+    request: Request = {**footage.others, footage.name: stills}
+    case = predictor.reader.read(request)
     return {
         task: values.reshape(len(stills), -1, values.shape[1]).mean(axis=1, dtype=np.float64)
         for task, values in predictor.example_probabilities(case).items()

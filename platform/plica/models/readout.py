@@ -32,7 +32,7 @@ class Readout(nn.Module):
         self.heads = nn.ModuleList(_head(width, count, settings) for count in classes.values())
 
     def forward(self, features: Sequence[Tensor], present: Tensor) -> list[Tensor]:
-        """`present` (B x inputs) is 0 where an input is missing. Gives B x classes for each task."""
+        """`present` (B x inputs) is 0 where an input is missing. Gives each task B x classes."""
         parts = [
             self.necks[at](self.standardisers[at](values)) * present[:, at, None]
             for at, values in enumerate(features)

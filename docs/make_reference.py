@@ -1,6 +1,7 @@
-"""Print docs/reference.md from the study file's schema."""
+"""Write docs/reference.md from the study file's schema."""
 
 import json
+from pathlib import Path
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -50,4 +51,4 @@ def reference() -> str:
 
 
 if __name__ == "__main__":
-    print(reference(), end="")
+    Path(__file__).with_name("reference.md").write_text(reference())

@@ -16,7 +16,7 @@ inputs:
 tasks:
   malignancy: {column: label, positive: malignant, weight: {uniform: [0.2, 1.0]}}
   leukoplakia: {column: leukoplakia, positive: yes, weight: 0.3}
-training: {epochs: 5, batch_size: 32, lr: {loguniform: [1e-5, 1e-3]}}
+training: {epochs: 5, frozen_epochs: 20, batch_size: 32, lr: {loguniform: [1e-5, 1e-3]}}
 validation: {folds: 5, seed: 0}
 search: {trials: 16, metric: malignancy/auroc}
 resources: {workers_per_fold: 2}

@@ -2,7 +2,10 @@
 
 import copy
 import json
+import re
 from pathlib import Path
+
+import yaml
 
 import plica
 from plica.data.cache import Cache
@@ -57,6 +60,14 @@ def write_study(folder, manifest, name="sulcus", overrides=None):
     path = Path(folder) / "study.yaml"
     path.write_text(json.dumps(study))
     return path
+
+
+def write_example_backbone(folder):
+    """The manual's example. Gives the inputs that use it."""
+    page = (Path(__file__).parent.parent / "docs/backbones.md").read_text()
+    code, study = re.findall(r"```\w+\n(.*?)```", page.partition("## Adding a")[2], re.DOTALL)
+    (folder / "small.py").write_text(code)
+    return yaml.safe_load(study)["inputs"]
 
 
 def prepared_study(folder, manifest, name="sulcus", overrides=None):

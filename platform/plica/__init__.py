@@ -8,10 +8,12 @@ from plica.errors import ClusterError, InputError, PlicaError, StudyError, Train
 if TYPE_CHECKING:
     from plica import media
     from plica.inference.predictor import load
+    from plica.models.encoder import Encoder
     from plica.workflows.sweep import sweep
 
 __all__ = [
     "ClusterError",
+    "Encoder",
     "InputError",
     "PlicaError",
     "StudyError",
@@ -22,7 +24,11 @@ __all__ = [
 ]
 
 # Imported on first use: torch and Ray take seconds.
-_HOMES = {"load": "plica.inference.predictor", "sweep": "plica.workflows.sweep"}
+_HOMES = {
+    "Encoder": "plica.models.encoder",
+    "load": "plica.inference.predictor",
+    "sweep": "plica.workflows.sweep",
+}
 
 
 def __getattr__(name: str) -> Any:

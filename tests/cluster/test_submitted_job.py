@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from making import write_study
+from making import write_example_backbone, write_study
 from processes import BIN, ROOT, free_port, plica, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.ray]
@@ -53,8 +53,9 @@ def submit(head, tmp_path):
     for folder in ("jobs", "platform"):
         shutil.copytree(ROOT / folder, checkout / folder)
 
-    def run(*arguments):
-        command = [BIN / "ray", "job", "submit", "--working-dir", ".", "--", "python", *arguments]
+    def run(*arguments, **variables):
+        options = ["--working-dir", ".", "--runtime-env-json", json.dumps({"env_vars": variables})]
+        command = [BIN / "ray", "job", "submit", *options, "--", "python", *arguments]
         return subprocess.run(command, env=head, cwd=checkout, capture_output=True, text=True)
 
     return run
@@ -66,9 +67,10 @@ def test_results_that_would_be_lost_are_refused(submit, tmp_path, cohorts):
     assert "results would be lost" in ran.stdout and "Traceback" not in ran.stdout
 
 
-def test_a_job_trains_with_ddp_and_its_endpoint_outlives_it(submit, head, tmp_path, cohorts):
+def test_a_job_trains_with_ddp_and_its_endpoint_outlives_it(submit, tmp_path, cohorts, monkeypatch):
     manifest, run = cohorts("sulcus"), tmp_path / "run"
-    write_study(tmp_path / "checkout", manifest, overrides={"resources.workers_per_fold": 2})
+    own = {"inputs": write_example_backbone(tmp_path / "checkout"), "inputs.frame.size": 32}
+    write_study(tmp_path / "checkout", manifest, overrides=own | {"resources.workers_per_fold": 2})
     ran = submit("jobs/sweep.py", "study.yaml", "--out", run, "--deploy")
     assert ran.returncode == 0, ran.stdout
     assert "each on 2 worker(s)" in ran.stdout and "http://127.0.0.1:8000/sulcus" in ran.stdout
@@ -77,12 +79,14 @@ def test_a_job_trains_with_ddp_and_its_endpoint_outlives_it(submit, head, tmp_pa
     served = httpx.post(
         "http://127.0.0.1:8000/sulcus/predict", files={"frame": picture.read_bytes()}, timeout=60
     ).json()
+    monkeypatch.setenv("PLICA_TRUST_CODE", "1")
     local = json.loads(plica("predict", run / "winner", picture).stdout)
     assert served["model"] == local["model"]
     risks = [answer["tasks"]["diagnosis"]["probabilities"] for answer in (served, local)]
     assert risks[0] == pytest.approx(risks[1], abs=1e-4)
 
     out = tmp_path / "answers.jsonl"
-    ran = submit("jobs/predict.py", run / "winner", "--data", manifest, "--out", out)
+    given = [run / "winner", "--data", manifest, "--out", out]
+    ran = submit("jobs/predict.py", *given, PLICA_TRUST_CODE="1")
     assert ran.returncode == 0, ran.stdout
     assert len(out.read_text().splitlines()) == len(manifest.read_text().splitlines()) - 1

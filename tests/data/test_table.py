@@ -28,7 +28,7 @@ def read(tmp_path, content, name="manifest.csv", **options):
         CLEAN.replace("\n", "\r"),
         "path;subject;label\na.png;007;None\nb, c.png;008;声带\nd.png;9;\n",
         "sep=;\npath;subject;label\na.png;007;None\nb, c.png;008;声带\nd.png;9;\n",
-        "path\tsubject\tlabel\na.png\t007\tNone\nb, c.png\t008\t声带\nd.png\t9\n",
+        "path\tsubject\tlabel\na.png\t007\tNone\nb, c.png\t008\t声带\nd.png\t9\t\n",
         "Clinic export, March,,\n,,\n" + CLEAN + ",,\n\n",
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("path,subject,label", " Path , SUBJECT,Label\u00a0").replace("007", " 007 "),

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 import torch
-from making import prepared_study
 
+from making import prepared_study
 from plica.data.cache import Cache
 from plica.inference.predictor import load
 from plica.inference.table import predict_cells

@@ -6,13 +6,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from making import write_study
 
 import plica
+from making import write_study
 from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
 from plica.search import worker
 from plica.search.proposals import Proposer
+from plica.search.schedule import Schedule
 from plica.training.learner import Learner
 
 RATES = {"training.lr": {"loguniform": [1e-3, 1e-2]}, "search.trials": 2, "search.prune": False}
@@ -129,6 +130,31 @@ def test_a_hopeless_trial_stops_between_folds_and_optuna_is_told(sweep, monkeypa
     summary = sweep(space | {"search.refit": False}, manifest=cohorts("sulcus", 110))
     assert summary["trials"] == {"completed": 1, "pruned": 1, "failed": 0}
     assert told == ["COMPLETE", "PRUNED"]
+
+
+def test_a_spare_slot_starts_a_trial_and_only_then_helps_a_running_one(sweep, monkeypatch):
+    dealt = []
+
+    def on_two_slots(alone):
+        schedule, running = Schedule(alone.plan, slots=2), []
+        while not schedule.is_over:
+            while len(running) < 2 and (job := schedule.next_job()):
+                running.append(job)
+                dealt.extend((job.trial.name, split.fold) for _, split in job.folds)
+            if running:  # the first job outlasts all the others
+                job = running.pop()
+                schedule.finish(job, worker.Worker(schedule.plan).attempt(job))
+
+    monkeypatch.setattr(worker, "run_in_process", on_two_slots)
+    summary = sweep(RATES | {"validation.folds": 3, "search.refit": False})
+    assert dealt == [("t00", 0), ("t01", 0), ("t01", 1), ("t01", 2), ("t00", 1), ("t00", 2)]
+    assert summary["trials"]["completed"] == 2
+
+
+def test_frozen_trials_may_train_for_longer(sweep, tmp_path):
+    sweep({"inputs.frame.adapt": {"choice": ["frozen", "full"]}, "training.frozen_epochs": 5})
+    run = RunFolder(tmp_path / "run")
+    assert [len(run.read_fold(trial.folds[0].key).history) for trial in run.trials()] == [5, 2]
 
 
 def test_a_diverging_trial_fails_alone_with_its_reason(sweep, tmp_path):

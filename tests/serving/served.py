@@ -1,10 +1,8 @@
 """Bundles, requests and waiting, for the tests of served apps."""
 
 import csv
-import socket
 import sys
 import threading
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,11 +19,6 @@ TOKEN = "a-token-for-these-tests"
 HTTP = httpx.Client(trust_env=False, timeout=120, limits=httpx.Limits(max_keepalive_connections=0))
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def rows(manifest):
     with manifest.open(encoding="utf-8") as file:
         return [row | {"path": manifest.parent / row["path"]} for row in csv.DictReader(file)]
@@ -37,14 +30,6 @@ def post(url, picture, **extra):
 
 def numbers(answer):
     return [p for task in answer["tasks"].values() for p in task["probabilities"].values()]
-
-
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
-    return outcome
 
 
 def replicas(app):

@@ -26,6 +26,7 @@ from plica.media import read_image
 from plica.runs.bundle import Bundle
 from plica.serving.deploy import deploy, rollback, take_down
 from plica.serving.options import Options
+from processes import free_port, wait_for
 from recordings import video_bytes
 from serving.served import (
     HTTP,
@@ -33,14 +34,12 @@ from serving.served import (
     TOKEN,
     all_running,
     broken_copy,
-    free_port,
     numbers,
     post,
     replicas,
     rows,
     serve_file,
     traffic,
-    until,
 )
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow]
@@ -59,7 +58,7 @@ def server(private_ray, bundles, tmp_path_factory):
     config = serve_file("all", bundles, port, token_file=str(token_file))
     serve.start(http_options=config["http_options"])
     _get_global_client().deploy_apps(ServeDeploySchema(**config))
-    until(lambda: all_running(FIELDS), 400)
+    wait_for(lambda: all_running(FIELDS), 400)
     yield f"http://127.0.0.1:{port}"
     serve.shutdown()
 
@@ -208,7 +207,7 @@ def test_prometheus_counts_answers(small, pictures):
         wanted = ("ray_plica_answers_total{", 'application="small"', f'label="{label}"')
         return [line for line in lines if all(part in line for part in wanted)]
 
-    assert float(until(counted, 60)[0].split()[-1]) >= 1
+    assert float(wait_for(counted, 60)[0].split()[-1]) >= 1
 
 
 @pytest.mark.skipif(CHROMIUM is None, reason="needs chromium on PATH")
@@ -251,7 +250,7 @@ def test_each_page_answers_an_upload(server, bundles, cohorts, pictures, tmp_pat
 
 
 def test_replicas_leave_the_cpus_to_a_sweep(small):
-    until(lambda: ray.available_resources().get("CPU") == 2, 10)
+    wait_for(lambda: ray.available_resources().get("CPU") == 2, 10)
 
 
 @pytest.mark.parametrize("need", [{"cpus": 3}, {"gpus": 0.25}, {"cpus": 1, "min_replicas": 3}])
@@ -265,14 +264,14 @@ def test_no_request_fails_through_updates_and_a_rollback(small, bundles, picture
     first, second = (Bundle(bundles("sulcus", seed)).read().version for seed in (0, 1))
     others = {name: replicas(name) for name in FIELDS}
     with traffic(small, pictures[0]) as seen:
-        until(lambda: seen)
+        wait_for(lambda: seen)
         deploy([bundles("sulcus", 1)], name="small")
         assert post(small, pictures[0]).json()["model"]["version"] == second
         with pytest.raises(plica.ClusterError, match=f"(?s)header.*{second} is still being served"):
             deploy([broken_copy(bundles("sulcus"), tmp_path / "broken")], name="small")
         assert post(small, pictures[0]).json()["model"]["version"] == second
         assert rollback("small") == first
-        until(lambda: seen[-1] == first)
+        wait_for(lambda: seen[-1] == first)
     assert [version for version, _ in groupby(seen)] == [first, second, first]
     assert {name: replicas(name) for name in FIELDS} == others
 
@@ -280,12 +279,12 @@ def test_no_request_fails_through_updates_and_a_rollback(small, bundles, picture
 def test_a_killed_replica_is_replaced(small, pictures):
     [victim] = replicas("small")
     os.kill(victim["pid"], signal.SIGKILL)
-    until(lambda: post(small, pictures[0]).status_code == 200)
+    wait_for(lambda: post(small, pictures[0]).status_code == 200)
     assert [replica["pid"] for replica in replicas("small")] != [victim["pid"]]
 
 
 def test_taking_an_app_down_deletes_its_copies(small, server):
     take_down([small])
-    until(lambda: HTTP.get(f"{small}/health").status_code == 404)
+    wait_for(lambda: HTTP.get(f"{small}/health").status_code == 404)
     assert len(list(Path(os.environ["PLICA_STORE"]).glob("*/*"))) == len(FIELDS)
     assert HTTP.get(f"{server}/sulcus/health").status_code == 200

@@ -17,7 +17,8 @@ import pytest
 import plica
 from plica.cli import main
 from plica.serving.access import is_loopback
-from serving.served import HTTP, PLICA, TOKEN, free_port, numbers, post, serve_file, until
+from processes import free_port, wait_for
+from serving.served import HTTP, PLICA, TOKEN, numbers, post, serve_file
 
 SCRIPTS = Path(sys.executable).parent
 
@@ -70,7 +71,7 @@ def test_serve_stays_on_loopback_and_leaves_no_process(bundles, pictures, stop):
 
         (os.killpg if stop == signal.SIGINT else os.kill)(server.pid, stop)  # as Ctrl-C does
         assert server.wait(120) == 0
-        until(lambda: not family(), 10)
+        wait_for(lambda: not family(), 10)
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,7 @@ def test_rays_own_commands_take_a_serve_file(bundles, pictures, command, tmp_pat
     with running([SCRIPTS / "ray", *start], **variables) as (cluster, _):
         assert any("--block" in line for line in cluster.stdout)
         with running([SCRIPTS / "serve", command, config, "--address", address], **variables):
-            until(ready, 300)
+            wait_for(ready, 300)
             assert post(url, pictures[0]).status_code == 401
             bearer = {"Authorization": f"Bearer {TOKEN}"}
             assert post(url, pictures[0], headers=bearer).status_code == 200

@@ -14,7 +14,8 @@ from ray.serve.context import _get_global_client
 import plica
 from plica.serving.deploy import deploy, take_down
 from plica.serving.options import Options
-from serving.served import PLICA, broken_copy, free_port, post, replicas, traffic, until
+from processes import free_port, wait_for
+from serving.served import PLICA, broken_copy, post, replicas, traffic
 
 pytestmark = [pytest.mark.ray, pytest.mark.slow, pytest.mark.long]
 
@@ -45,10 +46,10 @@ def test_replicas_follow_the_load_down_to_zero_and_back(port, bundles, pictures)
         text=True,
     ).strip()
     with traffic(url, pictures[0], clients=6, pause=0) as seen:
-        until(lambda: len(replicas("sulcus")) == 2)
+        wait_for(lambda: len(replicas("sulcus")) == 2)
     assert len(set(seen)) == 1
     assert isinstance(seen[0], str)
-    until(lambda: not replicas("sulcus"))
+    wait_for(lambda: not replicas("sulcus"))
     assert post(url, pictures[0]).status_code == 200
     take_down([url])
 

@@ -151,17 +151,50 @@ def test_a_byte_order_mark_and_windows_line_ends_change_nothing(path):
 
 
 WORDS = st.sampled_from(
-    "choice uniform int loguniform frame kind image lora adapt inputs simplex task_weights".split()
+    [
+        "choice",
+        "uniform",
+        "int",
+        "loguniform",
+        "frame",
+        "kind",
+        "image",
+        "lora",
+        "adapt",
+        "inputs",
+        "simplex",
+        "task_weights",
+    ]
 )
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-2, 300) | st.floats() | WORDS | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=2),
     max_leaves=6,
 )
-KEYS = """name data data.where inputs inputs.frame inputs.frame.size inputs.frame.lora
-inputs.frame.backbone inputs.frame.joins tasks tasks.malignancy tasks.malignancy.weight
-tasks.malignancy.mirror model model.inputs training training.task_weights training.lr
-validation validation.test search.metric resources.workers_per_fold""".split()
+KEYS = [
+    "name",
+    "data",
+    "data.where",
+    "inputs",
+    "inputs.frame",
+    "inputs.frame.size",
+    "inputs.frame.lora",
+    "inputs.frame.backbone",
+    "inputs.frame.joins",
+    "tasks",
+    "tasks.malignancy",
+    "tasks.malignancy.weight",
+    "tasks.malignancy.mirror",
+    "model",
+    "model.inputs",
+    "training",
+    "training.task_weights",
+    "training.lr",
+    "validation",
+    "validation.test",
+    "search.metric",
+    "resources.workers_per_fold",
+]
 
 
 @settings(

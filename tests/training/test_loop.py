@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
-from making import STILL, prepared_study
 from torch.nn import functional
 from upath import UPath
 
+from making import STILL, prepared_study
 from plica import TrainingError
 from plica.data.cache import Cache
 from plica.study.settings import TrainingSettings

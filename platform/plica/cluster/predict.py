@@ -10,6 +10,7 @@ from typing import Any
 import ray
 
 from plica.cluster.nodes import allocate_on_cluster
+from plica.models.own import trusting
 from plica.study.schema import Resources
 
 _CASES_PER_BLOCK = 256
@@ -40,7 +41,8 @@ class _Answerer:
         from plica.inference.predictor import load
 
         torch.set_num_threads(threads)
-        self.predictor = load(bundle)
+        with trusting():
+            self.predictor = load(bundle)
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         from plica.inference.table import answer_all

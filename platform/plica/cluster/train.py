@@ -116,12 +116,12 @@ def _mailbox_class() -> type:
 def _work(config: dict[str, Any]) -> None:
     import torch
 
-    from plica.search.in_process import attempt
+    from plica.search.worker import Worker
 
-    torch.set_num_threads(config["threads"])
+    worker = Worker(config["plan"], config["threads"])
     rank, finished_one = torch.distributed.get_rank(), False
     while job := ray.get(config["mailbox"].take.remote(rank, finished_one)):
-        if failure := attempt(config["plan"], pickle.loads(job)):
+        if failure := worker.attempt(pickle.loads(job)):
             # Losing a peer surfaces here as a failed collective, which is no fault of the trial.
             lost_peer = "gloo" in failure.lower() or "nccl" in failure.lower()
             raise _WorkerLost(failure) if lost_peer else TrainingError(failure)

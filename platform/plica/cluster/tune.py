@@ -77,15 +77,18 @@ class _Runner(tune.Trainable):
     """A process that is reused from job to job, so that imports are paid for once."""
 
     def setup(self, config: Any, plan: Plan, allocation: Allocation, scratch: UPath) -> None:
-        self.plan, self.threads, self.workers = plan, allocation.threads, None
         if allocation.workers > 1:
             from plica.cluster.train import WorkerGroup
 
-            self.workers = WorkerGroup(plan, allocation, scratch)
+            self.worker: Any = WorkerGroup(plan, allocation, scratch)
+        else:
+            from plica.search.worker import Worker
+
+            self.worker = Worker(plan, allocation.threads)
 
     def step(self) -> dict[str, Any]:
         try:
-            return {"done": True, "failure": self._attempt(self.config["job"].job)}
+            return {"done": True, "failure": self.worker.attempt(self.config["job"].job)}
         except OSError as error:
             return {"done": True, "failure": None, "fault": error}
 
@@ -93,18 +96,7 @@ class _Runner(tune.Trainable):
         return True
 
     def cleanup(self) -> None:
-        if self.workers:
-            self.workers.close()
-
-    def _attempt(self, job: Job) -> str | None:
-        if self.workers:
-            return self.workers.attempt(job)
-        import torch
-
-        from plica.search.in_process import attempt
-
-        torch.set_num_threads(self.threads)
-        return attempt(self.plan, job)
+        self.worker.close()
 
 
 class _Parcel:

@@ -14,6 +14,7 @@ MASKED = -1
 MAX_CLASSES = 100
 _NEGATIVE = {"0", "absent", "benign", "control", "false", "healthy", "n", "negative", "no"}
 _NEGATIVE |= {"none", "normal", "other"}
+_POSITIVE = {"cancer", "carcinoma", "malignant"}
 _WHOLE_DECIMAL = r"^(\d+)[.,]0+$"
 # What R and spreadsheets write in an empty cell. `None` is left alone: it is a real finding.
 _MAY_MEAN_EMPTY = {"na", "n/a", "#n/a", "nan", "null", "?"}
@@ -57,7 +58,8 @@ def find_classes(cells: pd.Series, name: str, task: Task) -> list[str]:
             )
         return classes
     if task.positive is None:
-        return sorted(classes, key=lambda c: (label_key(c) not in _NEGATIVE, -counts[c]))
+        leaning = {c: (label_key(c) in _POSITIVE) - (label_key(c) in _NEGATIVE) for c in classes}
+        return sorted(classes, key=lambda label: (leaning[label], -counts[label]))
     if label_key(task.positive) not in map(label_key, classes):
         raise StudyError(
             f"tasks.{name}.positive: no label {task.positive!r}. {suggest(task.positive, classes)}"

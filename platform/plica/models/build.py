@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 from torch.nn.modules.batchnorm import _BatchNorm
@@ -12,6 +12,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from plica.errors import StudyError, suggest
 from plica.models.encoder import Encoder
 from plica.models.lora import add_lora, is_new
+from plica.models.own import is_own, own_builder
 from plica.models.table import find_backbone
 from plica.study.inputs import Input
 
@@ -32,8 +33,12 @@ def build_encoder(spec: Input, assets: Path | None = None) -> Encoder:
 def build_backbone(spec: Input, assets: Path | None = None) -> Encoder:
     """The encoder as its row of the table builds it, whatever `spec.adapt` says."""
     row = find_backbone(spec)
-    builder = resolve_name(row.builder)
-    return builder(spec, assets, **(row.options | _checked_options(spec, builder)))
+    own = is_own(spec.backbone)
+    builder = own_builder(row.builder, assets) if own else resolve_name(row.builder)
+    encoder = builder(spec, assets, **(row.options | _checked_options(spec, builder)))
+    if not isinstance(encoder, Encoder):
+        raise StudyError(f"Backbone {spec.backbone!r} must return a plica.Encoder.")
+    return encoder
 
 
 def set_training(encoder: Encoder, spec: Input) -> None:
@@ -47,13 +52,14 @@ def set_training(encoder: Encoder, spec: Input) -> None:
 
 def _checked_options(spec: Input, builder: Callable[..., Encoder]) -> dict[str, Any]:
     known = dict(list(inspect.signature(builder).parameters.items())[2:])
+    types = get_type_hints(builder) if spec.options else {}
     options = {}
     for key, value in spec.options.items():
         if key not in known:
             mend = suggest(key, known) if known else "It takes no options."
             raise StudyError(f"Backbone {spec.backbone!r} has no option {key!r}. {mend}")
         try:
-            options[key] = TypeAdapter(known[key].annotation).validate_python(value)
+            options[key] = TypeAdapter(types.get(key, Any)).validate_python(value)
         except ValidationError as error:
             reason = error.errors()[0]["msg"]
             raise StudyError(

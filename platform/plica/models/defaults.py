@@ -6,6 +6,7 @@ from typing import Any
 from upath import UPath
 
 from plica.errors import StudyError, suggest
+from plica.models.own import anchored, is_own, own_source
 from plica.models.table import BUILT_IN, find_backbone
 from plica.storage import is_local
 from plica.study.inputs import Input
@@ -28,7 +29,10 @@ def with_backbone_defaults(settings: Settings) -> Settings:
         if [inputs[other].kind for other in joined] != ([wanted] if wanted else []):
             needs = f"one {wanted} input" if wanted else "no other input"
             raise StudyError(f"inputs.{name}: {inputs[name].backbone} takes {needs} by `joins`")
-    return settings.model_copy(update={"inputs": inputs})
+    training = settings.training
+    if training.frozen_epochs and all(inputs[name].adapt == "frozen" for name in settings.encoded):
+        training = training.model_copy(update={"epochs": training.frozen_epochs})
+    return settings.model_copy(update={"inputs": inputs, "training": training})
 
 
 def _with_local_weights(settings: Settings, study_path: UPath) -> Settings:
@@ -39,6 +43,8 @@ def _with_local_weights(settings: Settings, study_path: UPath) -> Settings:
         update: dict[str, Any] = {key: str(path) for key, path in found.items()}
         if "start_from" in update:
             update["options"] = spec.options | {"start_from": update.pop("start_from")}
+        if is_own(spec.backbone):
+            update["backbone"] = anchored(spec.backbone, _folder(study_path))
         names = _built_in_names(spec)
         if "backbone" not in update and "/" not in spec.backbone and spec.backbone not in names:
             raise StudyError(
@@ -51,12 +57,18 @@ def _with_local_weights(settings: Settings, study_path: UPath) -> Settings:
 
 def local_weights(spec: Input, study_path: UPath) -> dict[str, Path]:
     """Those of `backbone`, `weights` and `start_from` that name something on this machine."""
-    folder = Path(study_path.parent.path) if is_local(study_path) else Path("/")
+    folder = _folder(study_path)
     named = {"weights": spec.weights, "start_from": str(spec.options.get("start_from") or "")}
-    if spec.backbone not in _built_in_names(spec):
+    if is_own(spec.backbone):
+        named["backbone"] = str(own_source(spec.backbone, folder))
+    elif spec.backbone not in _built_in_names(spec):
         named["backbone"] = spec.backbone
     paths = {key: folder / Path(value).expanduser() for key, value in named.items() if value}
     return {key: path.resolve() for key, path in paths.items() if path.exists()}
+
+
+def _folder(study_path: UPath) -> Path:
+    return Path(study_path.parent.path) if is_local(study_path) else Path("/")
 
 
 def _built_in_names(spec: Input) -> list[str]:

@@ -3,6 +3,7 @@
 from plica.models.audio import table as audio
 from plica.models.backbone import Backbone
 from plica.models.image import table as image
+from plica.models.own import is_own
 from plica.models.text import table as text
 from plica.models.video import table as video
 from plica.models.vision_language import table as vision_language
@@ -16,4 +17,6 @@ BUILT_IN: dict[str, dict[str, Backbone]] = {
 
 def find_backbone(spec: Input) -> Backbone:
     """The built-in row of that name, or the kind's row for any hub id or folder."""
+    if is_own(spec.backbone):
+        return Backbone(spec.backbone)
     return BUILT_IN[spec.kind].get(spec.backbone) or _TABLES[spec.kind].FROM_HUB

@@ -146,6 +146,15 @@ def load_pretrained(
     return model
 
 
+def load_part(
+    cls: Any, prefix: str, name: str, spec: Input, assets: Path | None, config: Any, **more: Any
+) -> Any:
+    """The model under `prefix`, a pattern, in a larger checkpoint. The rest is never built."""
+    if weights_source(spec, assets, name):
+        more["key_mapping"] = {rf"^{prefix}\.": ""}
+    return load_pretrained(cls, name, spec, assets, config, **more)
+
+
 def _is_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
 

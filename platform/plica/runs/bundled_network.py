@@ -8,6 +8,7 @@ from plica.models.build import build_encoder
 from plica.models.encoder import Encoder
 from plica.models.lora import merged_state
 from plica.models.network import Network
+from plica.models.own import save_own_file
 from plica.models.readout import Readout
 from plica.runs.bundle import WEIGHTS, BundleRecord
 from plica.study.settings import Settings
@@ -21,6 +22,7 @@ def save_network(network: Network, settings: Settings, folder: Path) -> None:
         state |= {f"encoders.{at}.{key}": value for key, value in merged_state(encoder).items()}
         _assets(folder, name).mkdir(parents=True)
         encoder.save_assets(_assets(folder, name))
+        save_own_file(settings.inputs[name].backbone, _assets(folder, name))
     # Cloned, because safetensors refuses tied weights.
     save_file({k: v.cpu().contiguous().clone() for k, v in state.items()}, folder / WEIGHTS)
 

@@ -25,11 +25,9 @@ class Schedule:
         self.plan, self.final, self.on_trial = plan, final, on_trial
         earlier = plan.run.trials()
         self.searches = {
-            scope: Search(plan, scope, [trial for trial in earlier if trial.outer_fold == scope])
+            scope: Search(plan, scope, [t for t in earlier if t.outer_fold == scope], slots)
             for scope in plan.splits.searches
         }
-        # With more slots than trials, a trial's folds run side by side.
-        self._parts = max(1, slots // sum(search.size for search in self.searches.values()))
         self._open = list(self.searches.values())
         self._waiting: deque[Job] = deque()
         self._running = 0
@@ -40,12 +38,13 @@ class Schedule:
 
     def next_job(self) -> Job | None:
         """None while there is nothing to start."""
-        for search in list(self._open):
-            if not self._waiting:
-                self._waiting.extend(search.start_trial(self._parts))
-            if search.is_over:
-                self._open.remove(search)
-                self._conclude(search)
+        for offer in (Search.continue_trial, Search.start_trial, Search.help_trial):
+            for search in list(self._open):
+                if not self._waiting and (job := offer(search)):
+                    self._waiting.append(job)
+                if search.is_over:
+                    self._open.remove(search)
+                    self._conclude(search)
         if not self._waiting:
             return None
         self._running += 1
@@ -54,8 +53,8 @@ class Schedule:
     def finish(self, job: Job, failure: str | None) -> None:
         self._running -= 1
         search = self.searches[job.trial.outer_fold]
-        if search in self._open:
-            if trial := search.finish(job.trial.name, failure):
+        if isinstance(job, FoldJob) and search in self._open:
+            if trial := search.finish(job, failure):
                 self.on_trial(trial)
         elif failure:
             raise TrainingError(f"the winner, {job.trial.name}, failed on all its data: {failure}")

@@ -1,7 +1,8 @@
 """One search over one set of folds: its trials, and who leads."""
 
-from collections import deque
+from collections import Counter, deque
 
+from plica.data.folds import Split
 from plica.errors import TrainingError
 from plica.models.defaults import with_backbone_defaults
 from plica.runs.records import TrialRecord
@@ -16,13 +17,17 @@ _FAILURES_TO_GIVE_UP = 3
 
 
 class Search:
-    def __init__(self, plan: Plan, outer_fold: int | None, earlier: list[TrialRecord]) -> None:
-        self.plan, self.outer_fold = plan, outer_fold
+    def __init__(
+        self, plan: Plan, outer_fold: int | None, earlier: list[TrialRecord], slots: int
+    ) -> None:
+        self.plan, self.outer_fold, self.slots = plan, outer_fold, slots
         self.proposer = Proposer(plan.study, outer_fold)
         self.trials: list[TrialRecord] = []
         self.settings: dict[str, Settings] = {}
         self._to_resume: deque[TrialRecord] = deque()
-        self._running: dict[str, int] = {}
+        self._left: dict[str, list[tuple[str, Split]]] = {}
+        """For each trial under way, the folds that no job has been given."""
+        self._running = Counter[str]()
         self._used_up = False
         for trial in earlier:
             self._add(trial, self.proposer.recall(trial.parameters))
@@ -38,28 +43,42 @@ class Search:
 
     @property
     def is_over(self) -> bool:
-        return len(self.trials) >= self.size and not self._to_resume and not self._running
+        return len(self.trials) >= self.size and not self._to_resume and not self._left
 
-    def start_trial(self, parts: int) -> list[FoldJob]:
-        """The next trial, its folds dealt over up to `parts` jobs. Empty if none is left."""
+    def continue_trial(self) -> FoldJob | None:
+        """The next fold of a trial whose last one has ended."""
+        return next((self._deal(name) for name in self._left if not self._running[name]), None)
+
+    def start_trial(self) -> FoldJob | None:
         trial = self._to_resume.popleft() if self._to_resume else self._new_trial()
         if trial is None:
-            return []
+            return None
         self.plan.run.write_trial(trial)
         splits = self.plan.splits.searches[self.outer_fold]
         folds = [(fold.key, split) for fold, split in zip(trial.folds, splits, strict=True)]
-        self._running[trial.name] = parts = min(parts, len(folds))
-        settings, prune = self.settings[trial.name], self.plan.study.search.prune
-        return [FoldJob(trial, settings, folds[at::parts], prune) for at in range(parts)]
+        unfinished = [(key, split) for key, split in folds if not self.plan.run.has_fold(key)]
+        self._left[trial.name] = unfinished or folds[:1]
+        # Folds on cached features take less time than handing each one out.
+        quick = all(spec["adapt"] == "frozen" for spec in trial.resolved["inputs"].values())
+        plenty = self.size - len(self.trials) + len(self._to_resume) + 1 >= self.slots
+        return self._deal(trial.name, len(folds) if quick and plenty else 1)
 
-    def finish(self, name: str, failure: str | None) -> TrialRecord | None:
-        """Note that one of a trial's jobs ended. Gives the trial once they all have."""
-        trial, run = self.trials[int(name[1:])], self.plan.run
+    def help_trial(self) -> FoldJob | None:
+        """A fold to run beside a trial's others. It comes last, since pruning might spare it."""
+        name = max(self._left, key=lambda name: len(self._left[name]), default=None)
+        return self._deal(name) if name and self._left[name] else None
+
+    def finish(self, job: FoldJob, failure: str | None) -> TrialRecord | None:
+        """Note that one of a trial's jobs ended. Gives the trial if it was the last."""
+        name, run = job.trial.name, self.plan.run
+        trial = self.trials[int(name[1:])]
         trial.reason = trial.reason or failure
         self._running[name] -= 1
-        if self._running[name]:
+        if failure or not all(run.has_fold(key) for key, _ in job.folds):
+            self._left[name].clear()
+        if self._running[name] or self._left[name]:
             return None
-        del self._running[name]
+        del self._left[name]
         finished = run.finished_folds(trial)
         trial.seconds = sum(run.read_fold(fold.key).seconds for fold in finished)
         if trial.reason:
@@ -93,6 +112,12 @@ class Search:
             )
         reasons = [f"  {trial.name}: {trial.reason}" for trial in self.trials[:10]]
         raise TrainingError("\n".join(["every trial failed:", *reasons]))
+
+    def _deal(self, name: str, count: int = 1) -> FoldJob:
+        folds, self._left[name] = self._left[name][:count], self._left[name][count:]
+        self._running[name] += 1
+        trial, prune = self.trials[int(name[1:])], self.plan.study.search.prune
+        return FoldJob(trial, self.settings[name], folds, prune)
 
     def _new_trial(self) -> TrialRecord | None:
         point = None if self._used_up else self.proposer.propose()

@@ -9,54 +9,91 @@ from plica.errors import PlicaError
 from plica.inference.predictor import Predictor
 from plica.inference.table import predict_cells
 from plica.models.defaults import complete
+from plica.models.own import trusting
 from plica.runs.bundle import Bundle, BundleRecord
 from plica.runs.bundled_network import save_network
 from plica.runs.records import FoldResult, TrialRecord
 from plica.search.jobs import FoldJob, Job, RefitJob, TestJob
 from plica.search.plan import Plan
+from plica.search.schedule import Schedule
 from plica.stats.decoder import Decoder
 from plica.stats.objective import is_hopeless
 from plica.study.schema import Data
+from plica.study.settings import Settings
 from plica.training.checkpoint import Checkpoint
 from plica.training.group import Group
 from plica.training.learner import Learner
 
 
-def run_job(plan: Plan, job: Job) -> None:
-    """Results go to the run folder, so running a job again does only what is left."""
-    match job:
-        case FoldJob():
-            _train_folds(plan, job)
-        case RefitJob():
-            _refit(plan, job)
-        case TestJob():
-            _score_test_set(plan, job)
+class Worker:
+    """Keeps the last trial's backbone loaded, since the next job is usually its next fold."""
+
+    def __init__(self, plan: Plan, threads: int | None = None) -> None:
+        self.plan, self.threads = plan, threads
+        self._learner: Learner | None = None
+
+    def attempt(self, job: Job) -> str | None:
+        """Why the job failed, if it did. A fault of the disk is no fault of the trial: it raises.
+
+        Results go to the run folder, so running a job again does only what is left.
+        """
+        if self.threads:
+            torch.set_num_threads(self.threads)
+        try:
+            match job:
+                case FoldJob():
+                    self._train_folds(job)
+                case RefitJob():
+                    _refit(self.plan, job, self._learner_for(job.settings))
+                case TestJob():
+                    self.close()
+                    _score_test_set(self.plan, job)
+        except OSError:
+            raise
+        except Exception as error:
+            self.close()
+            return _reason_for(error)
+        return None
+
+    def close(self) -> None:
+        self._learner = None
+
+    def _learner_for(self, drawn: Settings) -> Learner:
+        settings = complete(drawn, self.plan.loaded.path)
+        if self._learner is None or self._learner.settings != settings:
+            self.close()  # two backbones may not fit
+            self._learner = Learner(self.plan.cohort, settings, self.plan.cache)
+        return self._learner
+
+    def _train_folds(self, job: FoldJob) -> None:
+        plan, group = self.plan, Group()
+        for key, split in job.folds:
+            if group.agree(plan.run.has_fold(key)):
+                continue
+            if group.agree(group.leads and job.may_prune and _is_hopeless(plan, job.trial)):
+                return
+            started, learner = time.monotonic(), self._learner_for(job.settings)
+            checkpoint = Checkpoint(plan.run.checkpoint_path(key))
+            network, history = learner.train(split.train, plan.seed(split), checkpoint)
+            probabilities = learner.predict(network, split.scored)
+            if group.leads:
+                rows, seconds = plan.cohort.rows[split.scored], time.monotonic() - started
+                plan.run.write_fold(key, FoldResult(rows, probabilities, history, seconds))
+                checkpoint.discard()
 
 
-def reason_for(error: BaseException) -> str:
+def run_in_process(schedule: Schedule) -> None:
+    """One job after another, where there is no Ray."""
+    worker = Worker(schedule.plan)
+    while not schedule.is_over:
+        if job := schedule.next_job():
+            schedule.finish(job, worker.attempt(job))
+
+
+def _reason_for(error: BaseException) -> str:
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate" in str(error):
         return "out of memory. Lower training.batch_size, or the input's size."
     return str(error) if isinstance(error, PlicaError) else f"{type(error).__name__}: {error}"
-
-
-def _train_folds(plan: Plan, job: FoldJob) -> None:
-    group, learner = Group(), None
-    for at, (key, split) in enumerate(job.folds):
-        if group.agree(plan.run.has_fold(key)):
-            continue
-        if at and group.agree(group.leads and job.may_prune and _is_hopeless(plan, job.trial)):
-            return
-        started = time.monotonic()
-        learner = learner or Learner(
-            plan.cohort, complete(job.settings, plan.loaded.path), plan.cache
-        )
-        checkpoint = Checkpoint(plan.run.checkpoint_path(key))
-        network, history = learner.train(split.train, plan.seed(split), checkpoint)
-        probabilities = learner.predict(network, split.scored)
-        if group.leads:
-            rows, seconds = plan.cohort.rows[split.scored], time.monotonic() - started
-            plan.run.write_fold(key, FoldResult(rows, probabilities, history, seconds))
-            checkpoint.discard()
 
 
 def _is_hopeless(plan: Plan, trial: TrialRecord) -> bool:
@@ -67,16 +104,14 @@ def _is_hopeless(plan: Plan, trial: TrialRecord) -> bool:
     if not contests or not contests.keys() <= leaders.keys():
         return False
     own, classes = plan.run.predictions([trial]), plan.cohort.classes
-    return all(
+    return not own.empty and all(
         is_hopeless(own, plan.run.predictions([leaders[name]]), classes, goal)
         for name, goal in contests.items()
     )
 
 
-def _refit(plan: Plan, job: RefitJob) -> None:
-    study, split = plan.study, plan.splits.final
-    settings = complete(job.settings, plan.loaded.path)
-    learner = Learner(plan.cohort, settings, plan.cache)
+def _refit(plan: Plan, job: RefitJob, learner: Learner) -> None:
+    study, split, settings = plan.study, plan.splits.final, learner.settings
     checkpoint = Checkpoint(plan.run.checkpoint_path(job.origin))
     network, _ = learner.train(split.train, plan.seed(split), checkpoint)
     if not learner.group.leads:
@@ -107,6 +142,7 @@ def _score_test_set(plan: Plan, job: TestJob) -> None:
     if Group().leads:
         started, rows = time.monotonic(), plan.splits.final.scored
         cells = {name: [own[at] for at in rows] for name, own in plan.cohort.cells.items()}
-        probabilities = predict_cells(Predictor(plan.run.bundle_path()), cells)
+        with trusting():
+            probabilities = predict_cells(Predictor(plan.run.bundle_path()), cells)
         result = FoldResult(plan.cohort.rows[rows], probabilities, [], time.monotonic() - started)
         plan.run.write_fold(job.key, result)

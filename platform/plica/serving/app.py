@@ -7,6 +7,7 @@ from ray import serve
 from ray.serve._private import replica
 
 from plica.errors import ClusterError
+from plica.models.own import trusting
 from plica.runs.bundle import Bundle
 from plica.serving.access import HOW_TO_SET_TOKEN, is_loopback, token_digest
 from plica.serving.options import AppArgs
@@ -36,7 +37,8 @@ class Model:
 
         _stay_on_loopback()
         self.release = release
-        self.engine = Engine(release.copy_path, release.options)
+        with trusting():
+            self.engine = Engine(release.copy_path, release.options)
         record_release(serve.get_replica_context().app_name, release)
 
     def __serve_build_asgi_app__(self) -> "FastAPI":

@@ -13,6 +13,7 @@ from upath import UPath
 
 from plica.cluster import nodes
 from plica.errors import InputError
+from plica.models.own import require_trust
 from plica.runs.bundle import Bundle
 from plica.serving.options import Options
 from plica.storage import is_local, locate
@@ -45,7 +46,9 @@ class History(BaseModel):
 
 def make_release(bundle: Bundle, options: Options, token_digest: str | None) -> Release:
     """Copy the bundle, so that a sweep may rewrite the original."""
-    version, issued = bundle.read().version, time.time()
+    record, issued = bundle.read(), time.time()
+    version = record.version
+    require_trust(spec.backbone for spec in record.settings.inputs.values())
     bundle.on_this_machine()
     folder = _store(bundle, options) / ray._private.worker.global_worker.node.session_name
     folder.mkdir(parents=True, exist_ok=True)

@@ -28,7 +28,7 @@ class Input(Section):
     column: Text
     """The manifest column that holds the file's path, or the text."""
     backbone: str
-    """A built-in name, a hub id or a folder."""
+    """A built-in name, a hub id, a folder, or your own `file.py:function`."""
     pretrained: bool = True
     """False starts from random weights."""
     weights: str | None = None

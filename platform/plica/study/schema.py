@@ -51,7 +51,7 @@ class Task(Section):
     column: Text
     """The column of labels. An empty cell masks this task for that row."""
     positive: Text | None = None
-    """Of two classes, the one to detect. Default: the one that is not 'normal', else the rarer."""
+    """Of two classes, the one to detect. Default: as names like 'normal' imply, else the rarer."""
     weight: Any = 1.0
     """This task's share of the loss. It can be searched."""
     mirror: dict[Text, Text] | None = None

@@ -27,6 +27,8 @@ class ModelSettings(Section):
 class TrainingSettings(Section):
     epochs: Annotated[int, Field(ge=1, le=10_000)] = 10
     """Passes over the training folds. The scored fold never stops training early."""
+    frozen_epochs: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """In place of `epochs` when every backbone is frozen, so that an epoch costs little."""
     batch_size: PositiveInt = 32
     """Examples in a step, over all workers."""
     lr: PositiveFloat = 3e-4

@@ -14,6 +14,7 @@ from plica.kinds import kind_of
 from plica.kinds.kind import DRAWS
 from plica.models.build import build_encoder
 from plica.models.encoder import Encoder
+from plica.models.own import is_own
 from plica.storage import digest
 from plica.study.inputs import Input, PictureInput
 from plica.study.settings import TrainingSettings
@@ -94,7 +95,8 @@ class FrozenFeatures:
         """A digest of the weights themselves, taken once a run: a name may come to mean others."""
 
         def measure() -> Shard:
-            hashed = hashlib.sha256()
+            # A user's code may change while its weights do not, so it is not shared between runs.
+            hashed = hashlib.sha256(self.cache.scope.encode() * is_own(self.specs[0].backbone))
             for tensor in self._encoder.state_dict().values():
                 hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
             return Shard(np.frombuffer(hashed.digest(), np.uint8), np.ones(1, int))

@@ -6,6 +6,7 @@ from plica.cluster import nodes
 from plica.cluster.connect import connected
 from plica.cluster.predict import answer_on_cluster
 from plica.errors import InputError
+from plica.models.own import require_trust
 from plica.runs.bundle import RECORD, Bundle
 from plica.storage import Location, locate, refuse_job_folder, write_atomically
 from plica.workflows.requests import manifest_requests
@@ -19,7 +20,9 @@ def predict_on_cluster(
     refuse_job_folder(out)
     if out.exists():
         raise InputError(f"--out {out} already exists. Name a new file.")
-    requests = manifest_requests(model.read(), manifest, encoding)
+    record = model.read()
+    require_trust(spec.backbone for spec in record.settings.inputs.values())
+    requests = manifest_requests(record, manifest, encoding)
     with connected():
         if nodes.has_several_machines():
             nodes.check_visible([str(model.path / RECORD), str(locate(manifest))])

@@ -88,7 +88,7 @@ def _fingerprint(prepared: Prepared) -> dict[str, str]:
         "model": digest(study.model),
         "training": digest(study.training),
         "search settings": digest(study.search.metric, study.search.winners, study.sampler),
-        "weight files": _weight_files(prepared.loaded),
+        "backbone files": _weight_files(prepared.loaded),
     }
 
 

@@ -9,6 +9,7 @@ from plica.data.cache import Cache
 from plica.data.decoded import Mapper
 from plica.data.manifest import Manifest, read_study_manifest
 from plica.errors import StudyError
+from plica.models.own import trusting
 from plica.runs.bundle import Bundle
 from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
@@ -55,7 +56,7 @@ def sweep(
     if ray:
         return _sweep_on_ray(loaded, run, final, deploy)
 
-    from plica.search.in_process import run_in_process
+    from plica.search.worker import run_in_process
 
     manifest = read_study_manifest(loaded)
     with sole_writer(run.path):
@@ -85,7 +86,8 @@ def _sweep_on_ray(loaded: StudyFile, run: RunFolder, final: bool, deploy: bool) 
             from plica.serving import deploy as serving
 
             bundles = [Bundle(run.bundle_path(task)).path for task in run.read().winners]
-            summary["endpoints"] = serving.deploy(bundles)
+            with trusting():
+                summary["endpoints"] = serving.deploy(bundles)
     return summary
 
 

@@ -12,8 +12,7 @@ from transformers import AutoConfig, AutoModel
 from plica.errors import StudyError
 from plica.models.audio.mel import AstMel, WhisperMel
 from plica.models.encoder import Encoder
-from plica.models.vision_language.parts import load_part
-from plica.models.weights import load_config, load_pretrained, model_file, repository
+from plica.models.weights import load_config, load_part, load_pretrained, model_file, repository
 from plica.study.inputs import AudioInput
 
 Settings = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from plica.models.image.pixels import Statistics
-from plica.models.weights import load_config, load_pretrained, repository, weights_source
+from plica.models.weights import load_config, repository
 from plica.study.inputs import Input
 
 CLIP_COLOURS: Statistics = (
@@ -31,15 +31,6 @@ def configure(
     if published:
         return load_config(cls, repository(published, spec, assets))
     return cls.config_class(**tiny)
-
-
-def load_part(
-    cls: Any, prefix: str, name: str, spec: Input, assets: Path | None, config: Any, **more: Any
-) -> Any:
-    """The model under `prefix`, a pattern, in a larger checkpoint. The rest is never built."""
-    if weights_source(spec, assets, name):
-        more["key_mapping"] = {rf"^{prefix}\.": ""}
-    return load_pretrained(cls, name, spec, assets, config, **more)
 
 
 def patch_grid(activation: Tensor, shape: tuple[int, ...], patch: int) -> Tensor:

@@ -16,9 +16,8 @@ from plica.models.vision_language.parts import (
     MINUS_ONE_TO_ONE,
     TINY_VIT,
     configure,
-    load_part,
 )
-from plica.models.weights import load_pretrained, repository
+from plica.models.weights import load_part, load_pretrained, repository
 from plica.study.inputs import ImageInput, TextInput
 
 TINY_EFFICIENTNET = {

@@ -1,0 +1,1 @@
+"""The baseline: what an engineer writes from Ray's documentation. It imports nothing of plica."""

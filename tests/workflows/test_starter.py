@@ -61,7 +61,7 @@ def test_generated_cohorts(tmp_path, cohorts, name, machine):
     assert (loaded.study.data.subject, loaded.study.data.subgroups) == ("subject", ["sex", "age"])
     adapts = {spec.adapt for point in loaded.variants for spec in point.settings.inputs.values()}
     assert adapts == ({"frozen", "lora", "full"} if machine.gpus else {"frozen"})
-    assert loaded.study.search.trials == (48 if machine.gpus else 12)
+    assert loaded.study.search.trials == (48 if machine.gpus else 24)
 
 
 @pytest.mark.parametrize("name", REAL)
@@ -84,7 +84,7 @@ def test_any_name_survives(tmp_path, table, name):
     assert label(loaded).column == name
     assert f"{name} file" in inputs(loaded)
     assert loaded.study.data.subgroups == [f"{name} sex", "age"]
-    assert loaded.study.search.trials == 12
+    assert loaded.study.search.trials == 24
 
 
 def test_a_hospitals_own_headings(tmp_path, table):
@@ -98,6 +98,7 @@ def test_a_hospitals_own_headings(tmp_path, table):
     assert loaded.study.data.subject == "PatientID"
     assert inputs(loaded) == {"path": "image", "Befund für Ärzte": "text"}
     assert loaded.sources["report"].optional
+    assert loaded.study.model == {}  # a report that may be missing cannot be the only input
 
 
 def test_an_mp4_without_pictures_is_a_voice(tmp_path, table):

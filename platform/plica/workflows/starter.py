@@ -43,7 +43,8 @@ class Machine:
 
     @property
     def trials(self) -> int:
-        return min(64, 24 * self.gpus) if self.gpus else min(32, 8 + 2 * self.cores)
+        """Without a GPU every backbone is frozen, and a further trial takes seconds."""
+        return min(64, 24 * self.gpus) if self.gpus else min(48, 16 + 4 * self.cores)
 
 
 def starter_study(
@@ -77,6 +78,7 @@ def starter_study(
         *_inputs(table, guesses, machine, thrifty),
         "tasks:",
         *_task(table, guesses),
+        *_ablation(table, guesses),
         "training:",
         *_block(TRAINING, "  "),
         *["  views: 1  # no augmented copies, to save time on this many pictures"] * thrifty,
@@ -102,13 +104,27 @@ def _chosen_inputs(guesses: Guesses) -> dict[str, str]:
     return {c: kind for c, kind in guesses.inputs.items() if not (has_video and kind == "image")}
 
 
+def _input_names(guesses: Guesses) -> list[str]:
+    kinds = list(_chosen_inputs(guesses).values())
+    return [
+        f"{_INPUT_NAMES[kind]}{kinds[: at + 1].count(kind) if kinds.count(kind) > 1 else ''}"
+        for at, kind in enumerate(kinds)
+    ]
+
+
+def _ablation(table: pd.DataFrame, guesses: Guesses) -> Iterator[str]:
+    names = _input_names(guesses)
+    if len(names) > 1 and (table[list(_chosen_inputs(guesses))] != "").all(axis=None):
+        yield "model:"
+        options = {"choice": [names, *([name] for name in names)]}
+        yield f"  inputs: {_yaml(options)}  # together, and each alone"
+
+
 def _inputs(
     table: pd.DataFrame, guesses: Guesses, machine: Machine, thrifty: bool
 ) -> Iterator[str]:
     chosen = _chosen_inputs(guesses)
-    kinds = list(chosen.values())
-    for at, (column, kind) in enumerate(chosen.items()):
-        number = kinds[: at + 1].count(kind) if kinds.count(kind) > 1 else ""
+    for name, (column, kind) in zip(_input_names(guesses), chosen.items(), strict=True):
         common: dict[str, Any] = {"kind": kind, "column": column}
         if kind == "video":
             common["frames"] = _FRAMES // 2 if thrifty else _FRAMES
@@ -118,7 +134,7 @@ def _inputs(
             common["modality_dropout"] = 0.1
         adapting = ON_A_GPU if machine.gpus else {}
         options = [common | adapting | starter for starter in STARTERS[kind]]
-        yield f"  {_INPUT_NAMES[kind]}{number}:"
+        yield f"  {name}:"
         if len(options) == 1:
             yield from _block(options[0], "    ")
             continue

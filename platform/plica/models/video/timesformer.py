@@ -87,8 +87,10 @@ def load_timesformer(
 ) -> Timesformer:
     model, statistics = load_video_transformer(TimesformerModel, spec, assets, name, untrained)
     if not loads_weights(spec, assets, spec.weights):
-        # At zero, where transformers leaves them, a clip and its reverse look the same.
-        nn.init.normal_(model.embeddings.time_embeddings, std=model.config.initializer_range)
+        # At zero, where transformers leaves them, a clip and its reverse look the same. They
+        # start as large as a patch's embedding, or the order of frames takes long to learn.
+        patch_scale = model.config.initializer_range * model.config.patch_size * 3**0.5
+        nn.init.normal_(model.embeddings.time_embeddings, std=patch_scale)
     return Timesformer(spec, model, statistics)
 
 

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-quick test-cluster test-long lint
+.PHONY: install demo test test-quick test-cluster test-long lint bench
 
 install: .venv/.installed
 
@@ -24,6 +24,10 @@ test-cluster: install
 
 test-long: install
 	$(BIN)/pytest -m long
+
+# Takes hours. DATA is the folder of the public sets: see docs/performance.md.
+bench: install
+	PATH="$(CURDIR)/$(BIN):$$PATH" benchmarks/all.sh $(DATA) $(LUDWIG)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """How time and a worker's own memory grow with the number of frames.
 
-python benchmarks/scale.py [FRAMES...]
+python -m benchmarks.scale [FRAMES...]
 """
 
 import io

@@ -53,8 +53,8 @@ def submit(head, tmp_path):
     for folder in ("jobs", "platform"):
         shutil.copytree(ROOT / folder, checkout / folder)
 
-    def run(*arguments, **variables):
-        options = ["--working-dir", ".", "--runtime-env-json", json.dumps({"env_vars": variables})]
+    def run(*arguments, **runtime_env):
+        options = ["--working-dir", ".", "--runtime-env-json", json.dumps(runtime_env)]
         command = [BIN / "ray", "job", "submit", *options, "--", "python", *arguments]
         return subprocess.run(command, env=head, cwd=checkout, capture_output=True, text=True)
 
@@ -87,6 +87,6 @@ def test_a_job_trains_with_ddp_and_its_endpoint_outlives_it(submit, tmp_path, co
 
     out = tmp_path / "answers.jsonl"
     given = [run / "winner", "--data", manifest, "--out", out]
-    ran = submit("jobs/predict.py", *given, PLICA_TRUST_CODE="1")
+    ran = submit("jobs/predict.py", *given, env_vars={"PLICA_TRUST_CODE": "1"}, py_modules=["jobs"])
     assert ran.returncode == 0, ran.stdout
     assert len(out.read_text().splitlines()) == len(manifest.read_text().splitlines()) - 1

@@ -1,5 +1,6 @@
 """Join the running Ray cluster, or start a private one."""
 
+import json
 import logging
 import os
 import secrets
@@ -60,8 +61,7 @@ def connected(*, private: bool | None = None, cpus: int | None = None) -> Iterat
             stack.enter_context(private_settings())
             ray.init("local", num_cpus=cpus, include_dashboard=False, **_QUIET)
         else:
-            # Workers run this very code, whatever is installed on their machines.
-            ray.init(address, runtime_env={"py_modules": [plica]}, **_QUIET)
+            _join(address)
         stack.callback(ray.shutdown)
         yield
 
@@ -81,6 +81,14 @@ def private_settings() -> Iterator[None]:
             yield
     finally:
         _reread_token()
+
+
+def _join(address: str) -> None:
+    """Workers run this very code, whatever is installed on their machines."""
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
+    modules = [*plica.__path__, *job.get("runtime_env", {}).get("py_modules", ())]
+    with patch.dict(os.environ, RAY_OVERRIDE_JOB_RUNTIME_ENV="1"):  # Ray would not merge the lists
+        ray.init(address, runtime_env={"py_modules": modules}, **_QUIET)
 
 
 def _reread_token() -> None:

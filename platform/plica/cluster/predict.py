@@ -26,7 +26,7 @@ def answer_on_cluster(bundle: str, requests: Sequence[Any]) -> list[str]:
     answers = ray.data.from_items(items, override_num_blocks=blocks).map_batches(
         _Answerer,
         fn_constructor_args=(bundle, allocation.threads),
-        batch_size=None,
+        batch_size=_CASES_PER_BLOCK,
         num_cpus=allocation.cpus,
         num_gpus=allocation.gpus,
         compute=ray.data.ActorPoolStrategy(min_size=1, max_size=min(blocks, allocation.slots)),

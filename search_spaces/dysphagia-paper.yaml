@@ -1,5 +1,5 @@
 # Dysphagia from a sustained vowel, as published: EfficientAT at two widths, with and without
-# AudioSet weights. For the other two models add --set data.where.sex=M, or F.
+# AudioSet weights. For the other two models add --set data.where.sex=male, or female.
 name: dysphagia
 data:
   manifest: dysphagia/manifest.csv

@@ -1,12 +1,14 @@
-"""A run and a bundle as each released format wrote them, from generated data. Never rewrite them."""
+"""A run and a bundle as each released format wrote them, from generated data."""
 
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
 
 import plica
+from plica.runs.bundle import Bundle
 from plica.runs.folder import RunFolder
 from plica.workflows.results import write_results
 from processes import ROOT
@@ -33,6 +35,14 @@ def test_a_bundle_gives_its_answer_again(stored):
     now, then = (answer["tasks"]["diagnosis"] for answer in (now, then))
     assert now["label"] == then["label"]
     assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
+
+
+def test_processes_that_load_one_bundle_from_a_bucket_take_turns(stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLICA_CACHE", str(tmp_path))
+    remote = Bundle(stored / "run/winner").copy_to(f"memory://{stored.name}/winner")
+    with ThreadPoolExecutor(8) as pool:
+        [folder] = set(pool.map(lambda _: remote.on_this_machine(), range(8)))
+    assert Bundle(folder).read() == remote.read()
 
 
 def test_a_newer_format_is_refused(stored, tmp_path):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from plica.models.encoder import Encoder
     from plica.workflows.sweep import sweep
 
+__version__ = "0.1.0"
 __all__ = [
     "ClusterError",
     "Encoder",

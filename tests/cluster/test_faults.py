@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -137,6 +138,16 @@ def test_with_slots_to_spare_small_models_share_gpus_and_folds_run_side_by_side(
     assert sweep(study, out=tmp_path, overrides=one_trial)["trials"]["completed"] == 1
     assert max(started) == 3
     assert pd.read_parquet(tmp_path / "predictions.parquet")["fold"].nunique() == 3
+
+
+def test_a_sweep_ends_when_fewer_groups_fit_than_were_planned(
+    cluster, study, tmp_path, monkeypatch
+):
+    allocate = nodes.allocate_on_cluster
+    monkeypatch.setattr(nodes, "allocate_on_cluster", lambda r: replace(allocate(r), slots=2))
+    summary = sweep(study, out=tmp_path, overrides={"training.lr": 1e-3, "search.refit": False})
+    assert summary["trials"]["completed"] == 1
+    wait_for(nothing_is_held, 60)
 
 
 def test_a_folder_that_a_node_cannot_see_is_named(cluster, tmp_path):

@@ -134,7 +134,7 @@ def test_interlaced_frames_show_their_first_field():
     content = video_bytes(frames, **{"x264-params": "tff=1"})
     (frame,) = read_video(content, 1)
     bar, combed = frame[4:-4, 62:68], frame[4:-4, 72:78]
-    assert {round(bar.mean() / 100), round(combed.mean() / 100)} == {0, 2}
+    assert (round(bar.mean() / 100), round(combed.mean() / 100)) == (2, 0)
     assert max(bar.std(), combed.std()) < 20
 
 

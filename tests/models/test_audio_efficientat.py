@@ -82,7 +82,8 @@ def test_the_published_layout_of_mn30_loads(shared, tmp_path):
 def test_a_linear_head_completes_the_published_network(backbone, count):
     with torch.device("meta"):
         encoder = build_encoder(voice(backbone, pretrained=False))
-    assert sum(p.numel() for p in encoder.parameters()) + 2 * (encoder.width + 1) == count
+    head = 2 * (encoder.classifier[0].out_features + 1)
+    assert sum(p.numel() for p in encoder.parameters()) + head == count
 
 
 def test_published_weights_need_their_rate():

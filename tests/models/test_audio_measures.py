@@ -81,7 +81,7 @@ def test_features_are_finite_and_moderate_whatever_is_heard(samples):
     waves[3] = torch.randn(samples, generator=torch.Generator().manual_seed(0))
     waves[4] = torch.from_numpy(vowel(hnr=20)[0][:samples])
     features = encoder(*encoder.prepare(waves))
-    assert features.shape == (5, encoder.width)
+    assert features.shape == (5, 33)
     assert features.abs().max() < 10
 
 

@@ -8,7 +8,6 @@ from making import prepared_study
 from plica.data.cache import Cache
 from plica.inference.predictor import load
 from plica.inference.table import predict_cells
-from plica.models.build import build_encoder
 from plica.models.table import BUILT_IN
 from plica.runs.bundle import Bundle, BundleRecord
 from plica.runs.bundled_network import save_network
@@ -17,7 +16,7 @@ from plica.training.learner import Learner
 
 COHORTS = {"image": "carcinoma", "text": "carcinoma", "video": "paralysis", "audio": "dysphagia"}
 ROWS = [(kind, name) for kind, rows in BUILT_IN.items() for name in rows if name.endswith("_tiny")]
-ROWS += [("video", "cnn_tiny"), ("image", "compact_cnn")]
+ROWS += [("image", "compact_cnn")]
 
 
 @pytest.mark.parametrize("adapt", ["frozen", "lora", "full"])
@@ -32,12 +31,7 @@ def test_it_trains_and_its_bundle_predicts_as_training_did(
     overrides = {"inputs": inputs, "training.epochs": 1, "training.batch_size": 4}
     name = COHORTS[kind]
     prepared, settings = prepared_study(tmp_path, cohorts(name, 8), name, overrides)
-    spec, cohort = settings.inputs["x"], prepared.cohort
-    if (
-        adapt == "lora"
-        and not build_encoder(spec.model_copy(update={"adapt": "full"})).lora_targets
-    ):
-        pytest.skip("offers no LoRA")
+    cohort = prepared.cohort
 
     learner, rows = Learner(cohort, settings, Cache("test")), np.arange(len(cohort.rows))
     untrained = learner.new_network(learner.feed.examples(rows), 0).encoders.state_dict()

@@ -58,6 +58,7 @@ FOLDERS = {
     [
         *BUILT_IN,
         *FOLDERS,
+        *(f"{name} shortened" for name in FOLDERS if name.startswith("timm")),
         pytest.param(RESNET, marks=pytest.mark.slow),
         pytest.param(DINO, marks=pytest.mark.slow),
         pytest.param("microsoft/resnet-50", marks=pytest.mark.long),
@@ -65,10 +66,13 @@ FOLDERS = {
     ],
 )
 def test_adapts_explains_and_rebuilds_at_a_size_of_its_own(backbone, tmp_path):
+    backbone, _, shortened = backbone.partition(" ")
     if backbone in FOLDERS:
         save, family, arguments = FOLDERS[backbone]
         backbone = save(tmp_path / "model", family, **arguments)
-    spec = image(backbone, size=(64, 128), adapt="lora")
+    spec = image(
+        backbone, size=(64, 128), adapt="lora", options={"drop_last": 1} if shortened else {}
+    )
     encoder, pictures, seen = build_encoder(spec), torch.rand(2, 3, 64, 128), []
     encoder.to(memory_format=torch.channels_last)
     encoder.heat_layer().register_forward_hook(lambda *call: seen.append(call[2]))
@@ -77,7 +81,7 @@ def test_adapts_explains_and_rebuilds_at_a_size_of_its_own(backbone, tmp_path):
         features = encoder(pictures.contiguous(memory_format=torch.channels_last))
     seen[0].retain_grad()
     (features * torch.randn_like(features)).sum().backward()
-    assert features.shape == (2, encoder.width)
+    assert features.ndim == 2
     assert all(p.grad is not None for p in encoder.parameters() if p.requires_grad)
     _, rows, columns = encoder.as_grid(seen[0].grad).shape
     assert columns // rows == 2
@@ -106,6 +110,24 @@ def test_hub_models_give_their_librarys_features_and_load_again_offline(monkeypa
     torch.testing.assert_close(build_encoder(image(RESNET, size=56))(pictures), resnet(normalised))
     features = build_encoder(image(DINO, size=56))(pictures)
     torch.testing.assert_close(features[:, :384], functional.layer_norm(token, (384,)))
+
+
+@pytest.mark.slow
+def test_a_shortened_model_pools_the_stage_before_its_last():
+    pictures, whole = torch.rand(1, 3, 56, 56), build_encoder(image(RESNET, size=56))
+    seen = []
+    whole.model.layer3.register_forward_hook(lambda *call: seen.append(call[2]))
+    whole(pictures)
+    shortened = build_encoder(image(RESNET, size=56, options={"drop_last": 1}))
+    torch.testing.assert_close(shortened(pictures), seen[0].mean((2, 3)))
+    assert not any("layer4" in key for key in shortened.state_dict())
+    for backbone, drop, message in [
+        (RESNET, 9, "Lower"),
+        (RESNET, -1, "equal to 0"),
+        (DINO, 1, "timm"),
+    ]:
+        with pytest.raises(StudyError, match=message):
+            build_encoder(image(backbone, options={"drop_last": drop}))
 
 
 def test_a_folders_own_pixel_statistics_are_used(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 import plica
 from making import tiny_bundle, write_example_backbone, write_study
+from plica.training.learner import Learner
 
 
 @pytest.fixture
@@ -62,3 +63,18 @@ def test_a_wrong_name_is_reported(own, tmp_path, cohorts, backbone, message):
         tiny_bundle(
             tmp_path, cohorts("sulcus"), overrides=own | {"inputs.frame.backbone": backbone}
         )
+
+
+def test_code_that_is_edited_during_a_sweep_gives_no_result(own, tmp_path, cohorts, monkeypatch):
+    file, train = tmp_path / "small.py", Learner.train
+    edited = file.read_text().replace("AdaptiveMaxPool2d", "AdaptiveAvgPool2d")
+    monkeypatch.setattr(Learner, "train", lambda *a: file.write_text(edited) and train(*a))
+    with pytest.raises(plica.TrainingError, match="code changed during the sweep"):
+        tiny_bundle(tmp_path, cohorts("sulcus"), overrides=own)
+    assert not (tmp_path / "run/folds").exists()
+
+
+def test_an_error_in_the_code_names_the_backbone(own, tmp_path, cohorts):
+    (tmp_path / "small.py").write_text("def small(spec, assets, **options):\n    open('gone.pt')")
+    with pytest.raises(plica.TrainingError, match="small' raised FileNotFoundError"):
+        tiny_bundle(tmp_path, cohorts("sulcus"), overrides=own)

@@ -70,17 +70,17 @@ def test_only_large_models_stay_in_sixteen_bits(tmp_path, monkeypatch, large, ad
     if large:
         monkeypatch.setattr(hub, "LARGE", 1000)
     encoder = build_encoder(report(tmp_path, adapt=adapt))
-    assert encoder.heat_layer().weight.dtype == dtype
+    assert encoder.model.get_input_embeddings().weight.dtype == dtype
     assert read(encoder, REPORTS).dtype == torch.float32
 
 
 def test_spans_line_up_with_the_word_embeddings():
     encoder = build_encoder(report("bert_tiny", pretrained=False))
     seen = []
-    encoder.heat_layer().register_forward_hook(lambda *call: seen.append(call[-1]))
+    encoder.model.get_input_embeddings().register_forward_hook(lambda *call: seen.append(call[-1]))
     read(encoder, ["a声"])
     assert encoder.tokens("a声") == [(0, 0), (0, 1), (1, 2), (1, 2), (1, 2), (0, 0)]
-    assert seen[0].shape == (1, 6, encoder.width)
+    assert seen[0].shape == (1, 6, 32)
 
 
 def test_a_folder_without_a_tokenizer_is_refused(tmp_path):
@@ -110,7 +110,12 @@ def test_max_tokens_must_leave_room_for_words():
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "sentence-transformers/all-MiniLM-L6-v2"]
+    "name",
+    [
+        "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "sentence-transformers/all-MiniLM-L6-v2",
+        TextInput.model_fields["backbone"].default,
+    ],
 )
 def test_real_models_match_the_library(name):
     encoder = build_encoder(report(name, max_tokens=32))

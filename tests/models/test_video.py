@@ -64,7 +64,7 @@ def test_tiny_tells_unseen_clips_from_their_reverse(name):
     torch.manual_seed(0)
     generator = torch.Generator().manual_seed(0)
     encoder = build_encoder(video(name))
-    model = nn.Sequential(encoder, nn.Linear(encoder.width, 2)).train()
+    model = nn.Sequential(encoder, nn.LazyLinear(2)).train()
     optimiser = torch.optim.AdamW(model.parameters(), lr=2e-3)
     learnt = 0
     for _ in range(400):
@@ -117,7 +117,6 @@ def test_another_shape_trains_every_parameter_and_gives_a_heat_grid(name):
     seen[0].retain_grad()
     (features * torch.randn_like(features)).sum().backward()
 
-    assert features.shape[-1] == encoder.width
     assert [key for key, p in encoder.named_parameters() if p.grad is None] == []
     _, frames, rows, columns = encoder.as_grid(seen[0]).shape
     assert frames > 1 and columns == 2 * rows
@@ -151,7 +150,7 @@ def test_full_size_trains(name):
     torch.manual_seed(0)
     spec = video(name, pretrained=False, adapt="full")
     encoder = build_encoder(spec)
-    model = nn.Sequential(encoder, nn.Linear(encoder.width, 7))
+    model = nn.Sequential(encoder, nn.LazyLinear(7))
     optimiser = torch.optim.SGD(model.parameters(), lr=1e-4)
     clip, label = torch.rand(1, spec.frames, 3, *spec.shape), torch.tensor([3])
     set_training(encoder, spec)

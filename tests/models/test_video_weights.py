@@ -221,8 +221,9 @@ def test_a_transformer_from_image_weights_gives_the_images_class_token(name, sou
     source = folders[source][0] if source in folders else source
     pictures, image = torch.rand(1, 3, 48, 64), still(source, (48, 64))
     encoder = build(name, size=(48, 64), frames=2, options={"start_from": source})
-    features = functional.layer_norm(encoder(held(pictures, 2)), (encoder.width,))
-    assert_close(features, image(pictures)[:, : encoder.width])
+    features = encoder(held(pictures, 2))
+    width = features.shape[1]
+    assert_close(functional.layer_norm(features, (width,)), image(pictures)[:, :width])
 
 
 @pytest.mark.parametrize("name", ["timesformer", "uniformerv2"])

@@ -26,6 +26,7 @@ class GeneratedRun(RunFolder):
                 "name": "lesions",
                 "data": {"manifest": "manifest.csv", "subject": "patient"},
                 "inputs": {"frame": {"kind": "image", "column": "path"}},
+                "training": {"lr": {"loguniform": [1e-4, 1e-3]}},
                 "tasks": {task: {"column": task} for task in classes},
             }
             | sections

@@ -94,6 +94,12 @@ def test_tpe_is_provisional_until_the_locked_test_set_is_scored(tmp_path):
     assert lesion["per_fold"]["training_accuracy"]["mean"] == pytest.approx(0.9)
 
 
+def test_a_space_that_is_searched_in_full_is_never_provisional(tmp_path):
+    run = GeneratedRun(tmp_path, locked=20, validation={"test": 0.3}, training={})
+    run.add_trial("t0", 3)
+    assert not write_results(run)["provisional"]
+
+
 def test_nested_validation_scores_the_outer_folds_once_it_has_them_all(tmp_path):
     run = GeneratedRun(tmp_path, validation={"outer_folds": 3})
     run.add_trial("t0", 4)

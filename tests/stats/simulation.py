@@ -52,9 +52,7 @@ def search(world, rng):
     for k in range(world.trials):
         table = table_of(risks_with(truth[k], labels, noise[k]), labels, trial=str(k), fold=fold)
         model = read_model(table, BINARY)
-        if leader and any(
-            trails(*first(n, model, leader), OBJECTIVE, 0.99) for n in range(1, FOLDS)
-        ):
+        if leader and any(trails(*first(n, model, leader), OBJECTIVE) for n in range(1, FOLDS)):
             continue
         completed[str(k)] = table
         leader = max(leader or model, model, key=OBJECTIVE.of)

@@ -31,10 +31,19 @@ def test_only_a_trial_far_behind_is_hopeless():
     assert not is_hopeless(poor[poor.fold == 0], leader[leader.fold == 1], BINARY, AUROC)
 
 
+@pytest.mark.parametrize("split", ["test", "outer"])
+def test_the_leaders_unseen_subjects_decide_nothing(split):
+    rng = np.random.default_rng(0)
+    own, unseen = trial_with(0.6, 300, rng), trial_with(0.99, 300, rng)
+    unseen = unseen.assign(split=split, fold=0, subject="new " + unseen["subject"])
+    leader = pd.concat([own, unseen.assign(case=unseen["subject"], row=unseen["row"] + 1000)])
+    assert not is_hopeless(own[own.fold == 0], leader, BINARY, AUROC)
+
+
 def test_a_handful_of_subjects_prunes_nothing():
     labels = np.arange(8) % 2
     right, wrong = table_of(labels, labels), table_of(1 - labels, labels)
-    assert not is_hopeless(wrong, right, BINARY, AUROC, confidence=0.9)
+    assert not is_hopeless(wrong, right, BINARY, AUROC)
 
 
 def test_equal_trials_are_rarely_pruned():

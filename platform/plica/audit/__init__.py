@@ -1,7 +1,7 @@
 """What in a cohort could make a score misleading. It never reads the locked test set's labels."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from plica.audit.shortcuts import find_shortcuts
 from plica.audit.target import development_targets
 from plica.audit.wording import find_label_in_text
 from plica.data.cache import Cache
-
-if TYPE_CHECKING:
-    from plica.workflows.prepare import Prepared
+from plica.data.prepared import Prepared
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Audit:
     by a model that never saw that row's subject."""
 
 
-def audit(prepared: "Prepared", cache: Cache) -> Audit:
+def audit(prepared: Prepared, cache: Cache) -> Audit:
     cohort, table, loaded = prepared.cohort, prepared.manifest.table, prepared.loaded
     specs = prepared.decoded_as
     files = {name: spec for name, spec in specs.items() if spec.kind != "text"}

@@ -29,8 +29,8 @@ def predict(
     encoding: EncodingOption = "utf-8",
 ) -> None:
     """Print a line of JSON for each case, in order."""
-    if [bool(files), bool(inputs), bool(data)].count(True) != 1:
-        raise InputError("give files, or --input NAME=VALUE, or --data MANIFEST")
+    require_one_source(files, inputs, data)
+
     from plica.runs.bundle import Bundle
 
     record = Bundle(bundle).read()
@@ -81,6 +81,11 @@ def evaluate(
     from plica.workflows.evaluate import evaluate
 
     print(json.dumps(evaluate(bundle, data, overrides or ()), indent=1, ensure_ascii=False))
+
+
+def require_one_source(*sources: object) -> None:
+    if sum(map(bool, sources)) != 1:
+        raise InputError("give files, or --input NAME=VALUE, or --data MANIFEST")
 
 
 def named_inputs(pairs: list[str] | None) -> dict[str, list[str]]:

@@ -12,8 +12,8 @@ from plica.cli.bundles import (
     FilesArgument,
     InputOption,
     named_inputs,
+    require_one_source,
 )
-from plica.errors import InputError
 
 app = typer.Typer()
 
@@ -31,8 +31,8 @@ def explain(
     encoding: EncodingOption = "utf-8",
 ) -> None:
     """Draw where the model looked, and weigh a report's words. Prints JSON."""
-    if [bool(files), bool(inputs), bool(data)].count(True) != 1:
-        raise InputError("give files, or --input NAME=VALUE, or --data MANIFEST")
+    require_one_source(files, inputs, data)
+
     from plica.runs.bundle import Bundle
 
     record = Bundle(bundle).read()

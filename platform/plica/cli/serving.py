@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from plica.cli.bundles import BundleArgument
 from plica.errors import InputError
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def undeploy(name: NameArgument) -> None:
 
 @app.command()
 def export(
-    bundle: Annotated[str, typer.Argument(metavar="BUNDLE", help="Such as RUN/winner.")],
+    bundle: BundleArgument,
     out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the files.")],
 ) -> None:
     """Write the model as ONNX, and a voice model also as one small file for phones."""

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from plica.cli.bundles import EncodingOption
+
 app = typer.Typer()
 
 StudyArgument = Annotated[str, typer.Argument(metavar="STUDY", help="A study file.")]
@@ -107,7 +109,7 @@ def frames(
     column: Annotated[str, typer.Option(help="The manifest's column of videos.")] = "path",
     fps: Annotated[float, typer.Option(min=0.01, help="Frames to consider a second.")] = 2.0,
     crop: Annotated[bool, typer.Option(help="Crop to the endoscope's picture.")] = False,
-    encoding: Annotated[str, typer.Option(help="The encoding of a CSV manifest.")] = "utf-8",
+    encoding: EncodingOption = "utf-8",
 ) -> None:
     """Turn videos into a manifest of frames, without the dark, blurred and glaring ones."""
     from plica.workflows.frames import extract_frames

@@ -6,6 +6,7 @@ Starting a `TorchTrainer` takes longer than many folds do, so one `fit()` serves
 import asyncio
 import os
 import pickle
+import threading
 import uuid
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -23,6 +24,7 @@ from plica.search.jobs import Job
 from plica.search.plan import Plan
 
 _POLL_SECONDS = 0.25  # Train waits out one poll at each of its own steps; its default is 2
+_IDLE_SECONDS = 15
 
 
 class WorkerGroup:
@@ -31,9 +33,22 @@ class WorkerGroup:
     def __init__(self, plan: Plan, allocation: Allocation, scratch: UPath) -> None:
         self.plan, self.allocation, self.scratch = plan, allocation, scratch
         self._fitting: Future[Any] | None = None
+        self._idle = threading.Timer(_IDLE_SECONDS, self.close)
 
     def attempt(self, job: Job) -> str | None:
         """Why the job failed, if the trial is to blame. A lost worker raises, to be tried again."""
+        self._idle.cancel()
+        if self._idle.is_alive():
+            self._idle.join()
+        try:
+            return self._attempt(job)
+        finally:
+            # Tune keeps a spare runner, and another group may be waiting for its workers' places.
+            self._idle = threading.Timer(_IDLE_SECONDS, self.close)
+            self._idle.daemon = True
+            self._idle.start()
+
+    def _attempt(self, job: Job) -> str | None:
         fitting = self._fitting or self._start()
         done = self._mailbox.hand_out.remote(pickle.dumps(job))
         while not fitting.done():

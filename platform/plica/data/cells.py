@@ -39,7 +39,7 @@ def read_cells(
     table: pd.DataFrame, source: Source, manifest: UPath, problems: Problems
 ) -> list[Cell]:
     """One input's cells. Bad ones are added to `problems`."""
-    folder = manifest.parent.path if is_local(manifest) else str(manifest.parent)
+    folder = folder_of(manifest)
     starts, ends = (_seconds(table, column, problems) for column in (source.start, source.end))
     cells = []
     for at, value in enumerate(table[source.column]):
@@ -48,11 +48,18 @@ def read_cells(
                 f"{source.column} is empty. Fill it, or train with modality_dropout."
             )
         elif value and source.kind != "text":
-            value = value.replace("\\", "/")
-            if "://" not in value and not value.startswith("/"):
-                value = f"{folder.rstrip('/')}/{value}"
+            value = media_location(value, folder)
         cells.append(Cell(value, starts[at], ends[at]))
     return cells
+
+
+def folder_of(manifest: UPath) -> str:
+    return (manifest.parent.path if is_local(manifest) else str(manifest.parent)).rstrip("/")
+
+
+def media_location(cell: str, folder: str) -> str:
+    path = cell.replace("\\", "/")
+    return path if "://" in path or path.startswith("/") else f"{folder}/{path}"
 
 
 def with_digests(cells: list[Cell], source: Source, problems: Problems) -> list[Cell]:

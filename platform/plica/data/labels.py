@@ -8,9 +8,9 @@ import pandas as pd
 
 from plica.data.table import loosely
 from plica.errors import StudyError, suggest
+from plica.stats.cases import MASKED
 from plica.study.schema import Task
 
-MASKED = -1
 MAX_CLASSES = 100
 _NEGATIVE = {"0", "absent", "benign", "control", "false", "healthy", "n", "negative", "no"}
 _NEGATIVE |= {"none", "normal", "other"}

@@ -8,7 +8,7 @@ from PIL import Image as Pillow
 from torch import Tensor
 
 from plica.kinds.kind import Kind, Recording
-from plica.kinds.pictures import augment_pictures, to_unit
+from plica.kinds.pictures import augment_pictures, mirror_pictures, to_unit
 from plica.media import read_image
 from plica.study.inputs import ImageInput
 
@@ -39,7 +39,7 @@ class Image(Kind):
         return pictures.contiguous(memory_format=torch.channels_last)
 
     def mirror(self, batch: Tensor, chosen: Tensor) -> Tensor:
-        return torch.where(chosen.view(-1, 1, 1, 1), batch.flip(-1), batch)
+        return mirror_pictures(batch, chosen)
 
     @property
     def augments(self) -> bool:

@@ -16,6 +16,10 @@ def to_unit(pieces: np.ndarray, device: torch.device) -> Tensor:
     return to_device(pieces, device).movedim(-1, -3).float().div_(255)
 
 
+def mirror_pictures(batch: Tensor, chosen: Tensor) -> Tensor:
+    return torch.where(chosen.view(-1, *[1] * (batch.ndim - 1)), batch.flip(-1), batch)
+
+
 def augment_pictures(batch: Tensor, draws: Tensor, settings: PictureAugment) -> Tensor:
     """Crop, turn and relight each B x C x H x W picture by its first six draws."""
     zoom, across, down, turn, brightness, contrast = (2 * draws[:, :6] - 1).unbind(1)

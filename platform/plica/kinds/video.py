@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from plica.kinds.kind import Kind, Recording
-from plica.kinds.pictures import augment_pictures, to_unit
+from plica.kinds.pictures import augment_pictures, mirror_pictures, to_unit
 from plica.media import read_video
 from plica.study.inputs import VideoInput
 
@@ -50,7 +50,7 @@ class Video(Kind):
         return augmented.unflatten(1, (frames, 3))
 
     def mirror(self, batch: Tensor, chosen: Tensor) -> Tensor:
-        return torch.where(chosen.view(-1, 1, 1, 1, 1), batch.flip(-1), batch)
+        return mirror_pictures(batch, chosen)
 
     @property
     def augments(self) -> bool:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, get_type_hints
@@ -12,7 +13,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from plica.errors import StudyError, suggest
 from plica.models.encoder import Encoder
 from plica.models.lora import add_lora, is_new
-from plica.models.own import is_own, own_builder
+from plica.models.own import blamed_on, is_own, own_builder
 from plica.models.table import find_backbone
 from plica.study.inputs import Input
 
@@ -34,8 +35,9 @@ def build_backbone(spec: Input, assets: Path | None = None) -> Encoder:
     """The encoder as its row of the table builds it, whatever `spec.adapt` says."""
     row = find_backbone(spec)
     own = is_own(spec.backbone)
-    builder = own_builder(row.builder, assets) if own else resolve_name(row.builder)
-    encoder = builder(spec, assets, **(row.options | _checked_options(spec, builder)))
+    with blamed_on(spec.backbone) if own else nullcontext():
+        builder = own_builder(row.builder, assets) if own else resolve_name(row.builder)
+        encoder = builder(spec, assets, **(row.options | _checked_options(spec, builder)))
     if not isinstance(encoder, Encoder):
         raise StudyError(f"Backbone {spec.backbone!r} must return a plica.Encoder.")
     return encoder
@@ -52,10 +54,11 @@ def set_training(encoder: Encoder, spec: Input) -> None:
 
 def _checked_options(spec: Input, builder: Callable[..., Encoder]) -> dict[str, Any]:
     known = dict(list(inspect.signature(builder).parameters.items())[2:])
-    types = get_type_hints(builder) if spec.options else {}
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in known.values())
+    types = get_type_hints(builder, include_extras=True) if spec.options else {}
     options = {}
     for key, value in spec.options.items():
-        if key not in known:
+        if key not in known and not takes_any:
             mend = suggest(key, known) if known else "It takes no options."
             raise StudyError(f"Backbone {spec.backbone!r} has no option {key!r}. {mend}")
         try:

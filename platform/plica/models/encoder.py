@@ -15,7 +15,6 @@ class Encoder(nn.Module):
     B x samples; text is a list of strings.
     """
 
-    width: int
     lora_targets: tuple[str, ...] = ()
     """Endings of the module names that LoRA adapts. Empty where LoRA makes no sense."""
     new_parameters: tuple[str, ...] = ()

@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import resolve_name
@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
-from plica.errors import InputError, StudyError
-from plica.storage import digest
+from plica.errors import InputError, PlicaError, StudyError
+from plica.storage import digest, file_digest
 
 _TRUST_VARIABLE = "PLICA_TRUST_CODE"
 _BUNDLED_FILE = "backbone.py"
@@ -60,6 +60,20 @@ def own_builder(backbone: str, assets: Path | None) -> Callable[..., Any]:
     if not callable(builder := getattr(module, function, None)):
         raise StudyError(f"{home} has no function {function!r}")
     return builder
+
+
+@contextmanager
+def blamed_on(backbone: str) -> Iterator[None]:
+    try:
+        yield
+    except PlicaError:
+        raise
+    except Exception as error:
+        raise StudyError(f"Backbone {backbone!r} raised {error!r}") from error
+
+
+def source_digests(backbones: Iterable[str]) -> dict[str, str]:
+    return {name: file_digest(own_source(name, Path())) for name in backbones if is_own(name)}
 
 
 def require_trust(backbones: Iterable[str]) -> None:

@@ -1,5 +1,6 @@
 """Fetching pretrained weights, and loading all of them or failing."""
 
+import inspect
 import json
 import pickle
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -144,6 +145,12 @@ def load_pretrained(
         misshapen=[key for key, *_ in report["mismatched_keys"]],
     )
     return model
+
+
+def without_pooler(cls: Any) -> dict[str, bool]:
+    """Where a model's pooler is optional, checkpoints often lack its weights."""
+    optional = "add_pooling_layer" in inspect.signature(cls).parameters
+    return {"add_pooling_layer": False} if optional else {}
 
 
 def load_part(

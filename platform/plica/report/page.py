@@ -1,28 +1,21 @@
 """report.html, drawn from the summary alone, so that it holds nothing but aggregates."""
 
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from plica import __version__
 from plica.report.search import TRAINED_WITH
 from plica.stats.comparisons import as_text
 from plica.stats.curves import FALSE_POSITIVE_RATES
 from plica.stats.metrics import METRICS
+from plica.templates import templates
 
 PLOT_SIDE = 200
 UNDEFINED = "\N{EN DASH}"
 
 
 def render_report(summary: Mapping[str, Any]) -> str:
-    environment = Environment(
-        loader=PackageLoader("plica.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates("plica.report")
     environment.filters |= {"number": _number, "text": as_text, "counted": _counted}
     environment.globals |= {
         "METRICS": METRICS,
@@ -30,7 +23,7 @@ def render_report(summary: Mapping[str, Any]) -> str:
         "TRAINED_WITH": TRAINED_WITH,
         "points": _points,
     }
-    return environment.get_template("report.html").render(run=summary, version=version("plica"))
+    return environment.get_template("report.html").render(run=summary, version=__version__)
 
 
 def _number(value: float | None, digits: int = 2, sign: str = "") -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import pandas as pd
 
 from plica.errors import InputError
 from plica.report.cautions import cautions
-from plica.report.search import describe_search
+from plica.report.search import STATUSES, describe_search
 from plica.runs.records import FORMAT, RunRecord, TrialRecord
 from plica.stats.cases import Model
 from plica.stats.contest import Contest
@@ -24,6 +23,7 @@ from plica.stats.readers import compare_readers
 from plica.stats.resampling import score
 from plica.stats.scorer import Scorer
 from plica.stats.unseen import fixed_scorers, nested_scorers
+from plica.study.space import sampler_in_effect
 
 Summary = dict[str, Any]
 History = list[dict[str, float]]
@@ -43,7 +43,7 @@ def summarise(
     ranked = [name for name, trial in main.items() if trial.status != "failed"]
     validation = table[(table["split"] == "validation") & table["outer_fold"].isna()]
     validation = validation[validation["trial"].isin(ranked)]
-    sensitivity = {name: t.sensitivity for name, t in study.tasks.items() if t.sensitivity}
+    sensitivity, sampler = study.sensitivities, sampler_in_effect(study)
     completed = [name for name in ranked if main[name].status == "completed"]
     contest = Contest(validation, classes, completed, sensitivity)
     objective = Objective(tuple(record.objective_tasks), record.objective_metric)
@@ -76,14 +76,13 @@ def summarise(
         "format": FORMAT,
         "name": study.name,
         "method": method,
-        "provisional": method == "bootstrap-corrected" and study.sampler == "tpe",
+        "provisional": method == "bootstrap-corrected" and sampler == "tpe",
         "synthetic": record.synthetic,
         "unit": "case" if study.data.case else "row",
         "subjects": len(set().union(*(c.subject for task in scored.values() for c in task))),
         "level": LEVEL,
         "trials": {
-            status: sum(trial.status == status for trial in main.values())
-            for status in ("completed", "pruned", "failed")
+            status: sum(trial.status == status for trial in main.values()) for status in STATUSES
         },
         "winner": {
             "trial": winner,
@@ -109,7 +108,7 @@ def summarise(
             "dropped_rows": record.dropped_rows,
         },
         "design": {
-            "sampler": study.sampler,
+            "sampler": sampler,
             "prune": study.search.prune,
             "sensitivity": sensitivity,
             "test_looks": record.test_looks,
@@ -136,9 +135,8 @@ def _winners(
     record: RunRecord, contest: Contest, objective: Objective
 ) -> dict[str, tuple[str, Objective]]:
     """Keyed as the record's winners are, each with the objective that picked it."""
-    objectives = {"": objective}
-    if record.study.search.winners == "per_task":
-        objectives |= {task: replace(objective, tasks=(task,)) for task in record.classes}
+    per_task = record.study.search.winners == "per_task"
+    objectives = objective.and_each_of(record.classes if per_task else ())
     winners = {
         key: (trial, own)
         for key, own in objectives.items()

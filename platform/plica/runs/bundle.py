@@ -1,6 +1,5 @@
 """The bundle: one trained model as safetensors and JSON, with all that it needs to run offline."""
 
-import hashlib
 import json
 import shutil
 import tempfile
@@ -8,12 +7,22 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 from upath import UPath
 
 from plica.errors import InputError
 from plica.stats.decoder import Decoder
-from plica.storage import Location, cache_home, digest, is_local, locate, remove_tree, write_json
+from plica.storage import (
+    Location,
+    cache_home,
+    digest,
+    file_digest,
+    is_local,
+    locate,
+    remove_tree,
+    write_json,
+)
 from plica.study.schema import Data
 from plica.study.section import Name
 from plica.study.settings import Settings
@@ -68,8 +77,7 @@ class Bundle:
         with tempfile.TemporaryDirectory() as draft:
             fill(Path(draft))
             files = sorted(file for file in Path(draft).rglob("*") if file.is_file())
-            with (Path(draft) / WEIGHTS).open("rb") as weights:
-                content = hashlib.file_digest(weights, "sha256").hexdigest()
+            content = file_digest(Path(draft) / WEIGHTS)
             behaviour = record.model_dump(mode="json", include={"settings", "classes", "decoder"})
             sizes = {file.relative_to(draft).as_posix(): file.stat().st_size for file in files}
             update = {"version": digest(content, behaviour)[:12], "files": sizes}
@@ -93,8 +101,9 @@ class Bundle:
         record, local = self.read(), self
         if not is_local(self.path):
             local = Bundle(cache_home() / "bundles" / record.version)
-            if not local.exists():
-                self.copy_to(local.path)
+            with FileLock(f"{local.path.path}.lock"):
+                if not local.exists():
+                    self.copy_to(local.path)
         folder = Path(local.path.path)
         for name, size in record.files.items():
             if not (folder / name).is_file() or (folder / name).stat().st_size != size:

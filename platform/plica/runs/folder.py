@@ -2,7 +2,9 @@
 
 import io
 import json
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +14,7 @@ from upath import UPath
 
 from plica.errors import InputError
 from plica.runs.records import FORMAT, FoldRef, FoldResult, RunRecord, TrialRecord
-from plica.storage import Location, locate, remove_tree, write_atomically, write_json
+from plica.storage import Location, is_local, locate, remove_tree, write_atomically, write_json
 
 PREDICTION_COLUMNS = [
     *("trial", "repeat", "outer_fold", "fold", "split"),
@@ -66,7 +68,14 @@ class RunFolder:
         write_json(path, trial.model_dump())
 
     def forget_trials(self) -> None:
-        remove_tree(self.path / "trials")
+        for folder in ("trials", "checkpoints"):
+            remove_tree(self.path / folder)
+
+    def look_again(self) -> None:
+        """NFS remembers that a fold was missing, until its folder is opened again."""
+        if is_local(self.path):
+            with suppress(FileNotFoundError):
+                os.scandir((self.path / "folds").path).close()
 
     def read_leaders(self, outer_fold: int | None) -> dict[str, TrialRecord]:
         """A search's best trials so far, keyed like `RunRecord.winners`."""

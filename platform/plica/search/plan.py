@@ -7,6 +7,8 @@ from functools import cached_property
 from plica.data.cache import Cache
 from plica.data.cohort import Cohort
 from plica.data.folds import Split, Splits
+from plica.errors import InputError
+from plica.models.own import source_digests
 from plica.runs.folder import RunFolder
 from plica.runs.records import FoldRef
 from plica.stats.objective import Objective
@@ -29,6 +31,8 @@ class Plan:
     run: RunFolder
     cache: Cache
     synthetic: bool
+    own_code: dict[str, str]
+    """A digest of each of the user's own backbones, which workers read again for each trial."""
 
     @property
     def study(self) -> Study:
@@ -39,7 +43,11 @@ class Plan:
         """What each winner is best at, keyed like `RunRecord.winners`."""
         main = objective_of(self.loaded)
         per_task = self.loaded.trained_tasks if self.study.search.winners == "per_task" else []
-        return {"": main} | {task: Objective((task,), main.metric) for task in per_task}
+        return main.and_each_of(per_task)
+
+    def require_same_code(self) -> None:
+        if source_digests(self.own_code) != self.own_code:
+            raise InputError("a backbone's code changed during the sweep. Undo that, and resume.")
 
     def seed(self, split: Split) -> int:
         return self.study.validation.seed + split.repeat

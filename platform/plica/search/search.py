@@ -72,9 +72,13 @@ class Search:
         """Note that one of a trial's jobs ended. Gives the trial if it was the last."""
         name, run = job.trial.name, self.plan.run
         trial = self.trials[int(name[1:])]
+        run.look_again()
+        stopped = not all(run.has_fold(key) for key, _ in job.folds)
+        if stopped and not job.may_prune:
+            failure = failure or f"its results did not appear in {run.path}"
         trial.reason = trial.reason or failure
         self._running[name] -= 1
-        if failure or not all(run.has_fold(key) for key, _ in job.folds):
+        if failure or stopped:
             self._left[name].clear()
         if self._running[name] or self._left[name]:
             return None

@@ -62,6 +62,7 @@ class Worker:
         settings = complete(drawn, self.plan.loaded.path)
         if self._learner is None or self._learner.settings != settings:
             self.close()  # two backbones may not fit
+            self.plan.require_same_code()
             self._learner = Learner(self.plan.cohort, settings, self.plan.cache)
         return self._learner
 
@@ -76,6 +77,7 @@ class Worker:
             checkpoint = Checkpoint(plan.run.checkpoint_path(key))
             network, history = learner.train(split.train, plan.seed(split), checkpoint)
             probabilities = learner.predict(network, split.scored)
+            plan.require_same_code()
             if group.leads:
                 rows, seconds = plan.cohort.rows[split.scored], time.monotonic() - started
                 plan.run.write_fold(key, FoldResult(rows, probabilities, history, seconds))
@@ -118,7 +120,7 @@ def _refit(plan: Plan, job: RefitJob, learner: Learner) -> None:
         return
     classes = {task: plan.cohort.classes[task] for task in settings.weights}
     table = plan.run.predictions([job.trial])
-    targets = {name: task.sensitivity for name, task in study.tasks.items() if task.sensitivity}
+    validated = table[table["split"] == "validation"]
     record = BundleRecord(
         name=study.name,
         origin=job.origin,
@@ -127,10 +129,11 @@ def _refit(plan: Plan, job: RefitJob, learner: Learner) -> None:
         label_columns={task: study.tasks[task].column for task in classes},
         data=Data(manifest="", **study.data.model_dump(include={"subject", "case", "subgroups"})),
         feature_shapes=[list(shape) for shape in learner.shapes],
-        decoder=Decoder.fit(table[table["split"] == "validation"], classes, sensitivity=targets),
+        decoder=Decoder.fit(validated, classes, sensitivity=study.sensitivities),
         synthetic=plan.synthetic,
     )
     fill = partial(save_network, learner.standalone(network), settings)
+    plan.require_same_code()
     for task in job.winner_of:
         named = record.model_copy(update={"name": f"{study.name}-{task}" if task else study.name})
         Bundle(plan.run.bundle_path(task)).write(named, fill)

@@ -5,16 +5,11 @@ import hashlib
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("plica.serving"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+from plica.templates import templates
+
+_TEMPLATES = templates("plica.serving")
 _STYLE, _SCRIPT = (
     (files("plica.serving") / "templates" / name).read_text("utf-8")
     for name in ("page.css", "page.js")

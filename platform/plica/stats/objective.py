@@ -1,5 +1,6 @@
 """What a search maximises, and when a trial is too far behind to finish."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from plica.stats.cases import Classes, Model, pool, read_model
 from plica.stats.metrics import METRICS
 from plica.stats.resampling import Resamples, score
 
-PRUNING_DRAWS = 400
+PRUNING_DRAWS, PRUNING_CONFIDENCE = 400, 0.99
 # With fewer subjects in a class, resamples repeat each other and agree by accident.
 FEWEST_SUBJECTS_TO_PRUNE = 5
 
@@ -24,6 +25,10 @@ class Objective:
     @property
     def sign(self) -> int:
         return 1 if METRICS[self.metric].higher_is_better else -1
+
+    def and_each_of(self, tasks: Iterable[str]) -> dict[str, "Objective"]:
+        """This one under "", and the same metric of each task alone under the task's name."""
+        return {"": self} | {task: Objective((task,), self.metric) for task in tasks}
 
     def of(self, model: Model) -> float | None:
         """None if the model lacks a task, or its labels leave the metric undefined."""
@@ -48,20 +53,20 @@ def is_hopeless(
     leader: pd.DataFrame,
     classes: Classes,
     objective: Objective,
-    confidence: float = 0.99,
 ) -> bool:
-    """Whether a trial trails the leader in `confidence` of resamples of the folds both have."""
+    """Whether a trial trails the leader in nearly all resamples of the folds both have."""
     needed = {task: classes[task] for task in objective.tasks}
+    # An earlier winner may also have been scored on subjects that the search must not see.
+    leader = leader[leader["split"] == "validation"]
     own_folds, leader_folds = _fold_keys(own), _fold_keys(leader)
     return trails(
         read_model(own[np.isin(own_folds, leader_folds)], needed),
         read_model(leader[np.isin(leader_folds, own_folds)], needed),
         objective,
-        confidence,
     )
 
 
-def trails(own: Model, leader: Model, objective: Objective, confidence: float) -> bool:
+def trails(own: Model, leader: Model, objective: Objective) -> bool:
     """`is_hopeless` for two models of the same cases."""
     own_score, leader_score = objective.of(own), objective.of(leader)
     if own_score is None or leader_score is None or own_score >= leader_score:
@@ -71,7 +76,7 @@ def trails(own: Model, leader: Model, objective: Objective, confidence: float) -
         return False
     resamples = Resamples.draw(cohort, PRUNING_DRAWS)
     behind = objective.resampled(own, resamples) < objective.resampled(leader, resamples)
-    return bool(behind.mean() >= confidence)
+    return bool(behind.mean() >= PRUNING_CONFIDENCE)
 
 
 def _fold_keys(table: pd.DataFrame) -> np.ndarray:

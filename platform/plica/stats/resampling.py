@@ -23,11 +23,11 @@ class Resamples:
     """Subjects x draws: how often each subject was drawn."""
 
     @classmethod
-    def draw(cls, cohort: Iterable[Cases], draws: int = 1000, seed: int = 0) -> Self:
+    def draw(cls, cohort: Iterable[Cases], draws: int = 1000) -> Self:
         parts = [cases.subject for cases in cohort]
         subjects = pd.Index(sorted(set().union(*parts)), dtype=object)
         draws = min(draws, max(FEWEST_DRAWS, BUDGET // max(map(len, parts))))
-        rng, size = np.random.default_rng(seed), len(subjects)
+        rng, size = np.random.default_rng(0), len(subjects)
         counts = np.empty((size, draws), np.uint8)
         step = max(1, BLOCK // size)
         for start in range(0, draws, step):

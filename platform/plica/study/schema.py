@@ -156,6 +156,10 @@ class Study(Section):
         return self
 
     @property
+    def sensitivities(self) -> dict[str, float]:
+        return {name: task.sensitivity for name, task in self.tasks.items() if task.sensitivity}
+
+    @property
     def sampler(self) -> str:
         if self.search.sampler != "auto":
             return self.search.sampler

@@ -71,6 +71,11 @@ def all_points(study: Study, limit: int) -> list[Point] | None:
     return points if len(points) <= limit else None
 
 
+def sampler_in_effect(study: Study) -> str:
+    """A space that is searched in full needs no sampler."""
+    return "grid" if all_points(study, study.search.trials) else study.sampler
+
+
 class _Continuous(Exception):
     pass
 

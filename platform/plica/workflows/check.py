@@ -7,12 +7,14 @@ from plica.audit import audit
 from plica.data.cache import Cache
 from plica.data.decoded import decoded_pieces
 from plica.data.manifest import read_study_manifest
+from plica.data.prepared import Prepared
 from plica.errors import ClusterError
 from plica.search.capacity import Machines, allocate
 from plica.search.proposals import Proposer
 from plica.study.load import StudyFile
 from plica.study.schema import Resources
-from plica.workflows.prepare import Prepared, prepare
+from plica.study.space import sampler_in_effect
+from plica.workflows.prepare import prepare
 
 
 def check_study(loaded: StudyFile) -> dict[str, Any]:
@@ -34,7 +36,7 @@ def check_study(loaded: StudyFile) -> dict[str, Any]:
         },
         "plan": {
             "trials": trials,
-            "sampler": study.sampler,
+            "sampler": sampler_in_effect(study),
             "folds": len(splits.searches[None]),
             "most_fits": trials * sum(map(len, splits.searches.values())) + len(splits.outer),
             "locked_subjects": len(set(cohort.subjects[splits.final.scored])),

@@ -4,7 +4,6 @@ import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from upath import UPath
 
 from plica.errors import InputError
@@ -13,6 +12,7 @@ from plica.inference.explain import chosen_task, explain
 from plica.inference.explain.means import MeanMaps
 from plica.inference.predictor import Predictor
 from plica.storage import Location, locate, write_atomically, write_json
+from plica.templates import templates
 
 PAGE = "explanations.html"
 NUMBERS = "explanations.json"
@@ -78,7 +78,6 @@ def _save_pictures(entry: dict[str, Any], folder: UPath, stem: str) -> None:
 
 
 def _write_page(folder: UPath, predictor: Predictor, **parts: Any) -> None:
-    loader = PackageLoader("plica.inference.explain", ".")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
+    environment = templates("plica.inference.explain", ".")
     page = environment.get_template("page.html").render(model=predictor.identity, **parts)
     write_atomically(folder / PAGE, page.encode(errors="replace"))

@@ -12,6 +12,7 @@ from typing import Any
 from PIL import Image
 from upath import UPath
 
+from plica.data.cells import folder_of, media_location, open_media
 from plica.data.table import loosely, read_table
 from plica.errors import InputError
 from plica.media import FLAWS, find_flaw, stream_video
@@ -91,20 +92,15 @@ def _list_videos(given: list[Location], column: str, encoding: str) -> list[_Vid
     videos = []
     for cells in table.to_dict("records"):
         name = cells.pop(column)
-        path = name.replace("\\", "/")
-        videos.append(_Video(locate(path) if "://" in path else first.parent / path, name, cells))
+        videos.append(_Video(locate(media_location(name, folder_of(first))), name, cells))
     return videos
 
 
 def _extract(
     video: _Video, folder: UPath, prefix: str, fps: float, crop: Crop
 ) -> tuple[list[dict[str, str]], Counter[str]]:
-    try:
-        file: Any = video.path.open("rb")
-    except OSError as error:
-        raise InputError(f"{video.path}: {error.strerror or 'no such file'}.") from error
     rows, counts = [], Counter[str]()
-    with file:
+    with open_media(str(video.path)) as file:
         for index, (time, frame) in enumerate(stream_video(file, crop=crop, max_fps=fps)):
             flaw = find_flaw(frame)
             counts[flaw or "kept"] += 1

@@ -1,22 +1,20 @@
 """Start a run, or confirm that an existing one is of the same study and data."""
 
-import hashlib
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from plica.audit import Audit
 from plica.data.labels import one_spelling
+from plica.data.prepared import Prepared
 from plica.errors import InputError
 from plica.models.defaults import local_weights
 from plica.runs.folder import RunFolder
 from plica.runs.records import RunRecord
 from plica.search.plan import objective_of
-from plica.storage import digest
+from plica.storage import digest, file_digest
 from plica.study.load import StudyFile
-from plica.workflows.prepare import Prepared
 
 
 def refuse_foreign_folder(run: RunFolder) -> None:
@@ -96,9 +94,4 @@ def _weight_files(loaded: StudyFile) -> str:
     specs = [spec for point in loaded.variants for spec in point.settings.inputs.values()]
     places = {path for spec in specs for path in local_weights(spec, loaded.path).values()}
     files = {file for place in places for file in [place, *place.glob("*")] if file.is_file()}
-    return digest(sorted(map(_file_digest, files)))
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return digest(sorted(map(file_digest, files)))

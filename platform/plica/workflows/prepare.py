@@ -1,34 +1,16 @@
 """From a study and its manifest to a checked cohort in folds."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from plica.data.cache import Cache
-from plica.data.cohort import Cohort, form_cohort
+from plica.data.cohort import form_cohort
 from plica.data.decoded import Mapper, find_unreadable
-from plica.data.folds import Splits, split_cohort
-from plica.data.labels import label_key
+from plica.data.folds import split_cohort
 from plica.data.manifest import Manifest
+from plica.data.prepared import Prepared
 from plica.study.inputs import Input
 from plica.study.load import StudyFile
 from plica.workflows.study import trial_variants
-
-
-@dataclass(frozen=True)
-class Prepared:
-    loaded: StudyFile
-    manifest: Manifest
-    cohort: Cohort
-    splits: Splits
-    decoded_as: dict[str, Input]
-    """For each input, settings whose decoded pieces are now in the cache."""
-
-    @property
-    def synthetic(self) -> bool:
-        table = self.manifest.table
-        marks = [table[name] for name in table if label_key(name) == "synthetic"]
-        return any(mark.map(label_key).isin(["yes", "true", "1"]).any() for mark in marks)
 
 
 def prepare(loaded: StudyFile, manifest: Manifest, cache: Cache, mapper: Mapper = map) -> Prepared:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from plica.audit import audit
 from plica.data.cache import Cache
 from plica.data.decoded import Mapper
 from plica.data.manifest import Manifest, read_study_manifest
 from plica.errors import StudyError
-from plica.models.own import trusting
+from plica.models.own import source_digests, trusting
+from plica.report.summary import Summary
 from plica.runs.bundle import Bundle
 from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
@@ -23,9 +23,7 @@ from plica.workflows.open_run import open_run, record_cohort, refuse_foreign_fol
 from plica.workflows.prepare import prepare
 from plica.workflows.progress import describe_trial, progress_bar, say
 from plica.workflows.results import write_results
-from plica.workflows.study import open_study
-
-Summary = dict[str, Any]
+from plica.workflows.study import open_study, trial_variants
 
 
 def sweep(
@@ -97,12 +95,14 @@ def _plan(
     say(f"Reading {len(manifest.rows):,} rows of {len(set(manifest.subjects)):,} subjects.")
     cache = Cache(shared=run.path / "cache" if spread else None)
     prepared = prepare(loaded, manifest, cache, spread or map)
+    specs = [spec for settings in trial_variants(loaded) for spec in settings.inputs.values()]
+    own_code = source_digests(spec.backbone for spec in specs)
     record, audited = open_run(run, prepared), audit(prepared, cache)
     record_cohort(run, record, prepared, audited)
     for finding in audited.findings:
         say(f"Note: {finding['message']}")
     scoped = Cache(record.id, cache.shared)
-    return Plan(loaded, prepared.cohort, prepared.splits, run, scoped, record.synthetic)
+    return Plan(loaded, prepared.cohort, prepared.splits, run, scoped, record.synthetic, own_code)
 
 
 def _search(plan: Plan, slots: int, final: bool, execute: Callable[[Schedule], None]) -> Summary:

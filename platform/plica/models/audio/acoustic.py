@@ -13,8 +13,6 @@ from plica.study.inputs import AudioInput
 
 
 class Acoustic(Encoder):
-    width = 7 + 2 * MFCCS
-
     def __init__(self, rate: int) -> None:
         super().__init__()
         self.rate = rate

@@ -34,7 +34,6 @@ class EfficientAT(Encoder):
         self.mel = mel
         self.features = network.features
         self.classifier = network.classifier[:-1]
-        self.width = self.classifier[0].out_features
         self.lora_targets = tuple(
             name
             for name, layer in self.features[1:].named_modules(prefix="features")

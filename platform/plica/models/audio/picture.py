@@ -17,7 +17,7 @@ class MelPicture(Encoder):
     def __init__(self, mel: EfficientATMel, viewer: PixelEncoder, stretch: bool) -> None:
         super().__init__()
         self.mel, self.viewer, self.stretch = mel, viewer, stretch
-        self.width, self.lora_targets = viewer.width, viewer.lora_targets
+        self.lora_targets = viewer.lora_targets
 
     def front(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         mel = self.mel(*tensors)[:, None]

@@ -30,7 +30,6 @@ class SpeechEncoder(Encoder):
         self.model = model
         self.settings = settings
         self.places = nn.Identity()  # the last activation passes through, for Grad-CAM
-        self.width = 2 * model.config.hidden_size
 
     def hidden(self, heard: Tensor) -> Tensor:
         """The front end's output -> B x C x bands x time."""

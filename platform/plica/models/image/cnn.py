@@ -1,5 +1,6 @@
 """Small convolutional networks that train from scratch."""
 
+from collections import OrderedDict
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,12 +17,9 @@ class SmallCnn(PixelEncoder):
 
     lora_targets = ("conv",)
 
-    def __init__(
-        self, spec: PictureInput, statistics: Statistics, stages: list[nn.Module], channels: int
-    ) -> None:
+    def __init__(self, spec: PictureInput, statistics: Statistics, stages: list[nn.Module]) -> None:
         super().__init__((3, *spec.shape), statistics)
         self.stages = nn.Sequential(*stages)
-        self.width = 4 * channels
 
     def trunk(self, *tensors: Tensor) -> Tensor:
         grid = self.stages(*tensors)
@@ -46,7 +44,7 @@ def compact_cnn(spec: PictureInput, assets: Path | None) -> SmallCnn:
         )
         for before, after in pairwise((3, 32, 64, 128, 128))
     ]
-    return _loaded(SmallCnn(spec, UNCHANGED, stages, channels=128), spec, assets)
+    return _loaded(SmallCnn(spec, UNCHANGED, stages), spec, assets)
 
 
 def cnn_tiny(spec: PictureInput, assets: Path | None) -> SmallCnn:
@@ -59,14 +57,11 @@ def cnn_tiny(spec: PictureInput, assets: Path | None) -> SmallCnn:
         )
         for before, after in pairwise((3, 16, 32, 32))
     ]
-    return _loaded(SmallCnn(spec, CENTRED, stages, channels=32), spec, assets)
+    return _loaded(SmallCnn(spec, CENTRED, stages), spec, assets)
 
 
 def _stage(**layers: nn.Module) -> nn.Module:
-    stage = nn.Sequential()
-    for name, layer in layers.items():
-        stage.add_module(name, layer)
-    return stage
+    return nn.Sequential(OrderedDict(layers))
 
 
 def _halves(grid: Tensor, axis: int) -> tuple[Tensor, Tensor]:

@@ -34,7 +34,30 @@ class TimmEncoder(LibraryEncoder):
         (folder / "config.json").write_text(json.dumps(self._config))
 
 
-def from_timm(spec: PictureInput, assets: Path | None) -> TimmEncoder:
+class ShortenedEncoder(TimmEncoder):
+    """Ends at an earlier stage or block, which is less bound to the pretraining's classes."""
+
+    def __init__(self, spec: PictureInput, model: Any, config: dict[str, Any], drop: int) -> None:
+        try:
+            self._last = model.prune_intermediate_layers([-1 - drop], prune_norm=True)
+        except (AttributeError, AssertionError):
+            raise StudyError(
+                f"Backbone {spec.backbone!r} cannot drop its last {drop} stages. Lower drop_last."
+            ) from None
+        super().__init__(spec, model, config)
+        self.leading_tokens = 0
+
+    def trunk(self, *tensors: Tensor) -> Tensor:
+        [grid] = self.model.forward_intermediates(
+            *tensors, indices=self._last, stop_early=True, intermediates_only=True
+        )
+        return self.places(grid).mean((2, 3))
+
+    def as_grid(self, activation: Tensor) -> Tensor:
+        return activation[0]
+
+
+def from_timm(spec: PictureInput, assets: Path | None, drop_last: int = 0) -> TimmEncoder:
     config = read_config(repository(spec.backbone, spec, assets))
     if not timm.is_model(config["architecture"]):
         raise StudyError(
@@ -62,4 +85,6 @@ def from_timm(spec: PictureInput, assets: Path | None) -> TimmEncoder:
         ) from error
     model.pretrained_cfg.pop("state_dict", None)  # or the weights stay in memory twice
     model.reset_classifier(0)
+    if drop_last:
+        return ShortenedEncoder(spec, model, config, drop_last)
     return TimmEncoder(spec, model, config)

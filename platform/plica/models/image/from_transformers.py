@@ -18,6 +18,7 @@ from plica.models.weights import (
     read_state,
     repository,
     weights_source,
+    without_pooler,
 )
 from plica.study.inputs import PictureInput
 
@@ -63,10 +64,7 @@ def from_transformers(spec: PictureInput, assets: Path | None) -> TransformersEn
             f"{spec.backbone!r} is a {config.model_type}, which is no backbone for pictures. "
             "Name one such as facebook/dinov2-small."
         )
-    # Where the pooler is optional, checkpoints lack its weights.
-    optional = "add_pooling_layer" in inspect.signature(cls).parameters
-    arguments = {"add_pooling_layer": False} if optional else {}
-    model = load_pretrained(cls, spec.backbone, spec, assets, config, **arguments)
+    model = load_pretrained(cls, spec.backbone, spec, assets, config, **without_pooler(cls))
     return TransformersEncoder(spec, processor_statistics(home), model)
 
 

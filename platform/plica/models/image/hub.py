@@ -2,17 +2,24 @@
 
 from pathlib import Path
 
+from pydantic import NonNegativeInt
+
+from plica.errors import StudyError
 from plica.models.image.library import LibraryEncoder
 from plica.models.weights import read_config, repository
 from plica.study.inputs import PictureInput
 
 
-def from_hub(spec: PictureInput, assets: Path | None) -> LibraryEncoder:
+def from_hub(
+    spec: PictureInput, assets: Path | None, drop_last: NonNegativeInt = 0
+) -> LibraryEncoder:
     # Each library takes seconds to import, so only the one that is needed is.
     if "architecture" in read_config(repository(spec.backbone, spec, assets)):
         from plica.models.image.from_timm import from_timm
 
-        return from_timm(spec, assets)
+        return from_timm(spec, assets, drop_last)
+    if drop_last:
+        raise StudyError(f"Backbone {spec.backbone!r} is not from timm. Remove drop_last.")
 
     from plica.models.image.from_transformers import from_transformers
 

@@ -29,7 +29,7 @@ class LibraryEncoder(PixelEncoder):
         probe = self.places.register_forward_hook(self._note_layout)
         try:
             with probe, torch.no_grad():
-                self.width = self.eval().trunk(torch.zeros(1, *self.shape)).shape[1]
+                self.eval().trunk(torch.zeros(1, *self.shape))
         except (RuntimeError, ValueError, AssertionError) as error:
             raise StudyError(
                 f"Backbone {spec.backbone!r} cannot read pictures of size {list(spec.shape)}: "

@@ -1,6 +1,5 @@
 """Any transformers text model, by hub id or folder, and tiny random ones."""
 
-import inspect
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ from transformers import MODEL_MAPPING, AutoConfig, AutoModel
 from plica.errors import StudyError
 from plica.models.text.reader import Pooling, TextEncoder
 from plica.models.text.tokens import BYTE_VOCABULARY, Tokens
-from plica.models.weights import load_config, load_pretrained, repository
+from plica.models.weights import load_config, load_pretrained, repository, without_pooler
 from plica.study.inputs import TextInput
 
 LARGE = 1_000_000_000
@@ -55,11 +54,8 @@ def token_limit(model: Any, spec: TextInput) -> int:
 def _load(name: str, config: Any, spec: TextInput, assets: Path | None) -> Any:
     cls = MODEL_MAPPING[type(config)]
     config.use_cache = False
-    # The pooler would go unused, and many checkpoints lack it.
-    optional = "add_pooling_layer" in inspect.signature(cls).parameters
-    arguments = {"add_pooling_layer": False} if optional else {}
     dtype = _precision(cls, config, spec)
-    return load_pretrained(cls, name, spec, assets, config, dtype=dtype, **arguments)
+    return load_pretrained(cls, name, spec, assets, config, dtype=dtype, **without_pooler(cls))
 
 
 def _precision(cls: Any, config: Any, spec: TextInput) -> torch.dtype:

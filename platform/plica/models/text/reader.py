@@ -23,7 +23,6 @@ class TextEncoder(Encoder):
         super().__init__()
         self._config = model.config
         self.model = model.get_encoder() if model.config.is_encoder_decoder else model
-        self.width = model.config.hidden_size
         self.pooling = pooling
         self._tokens = tokens
 
@@ -41,16 +40,12 @@ class TextEncoder(Encoder):
         return states.masked_fill(mask[..., None] == 0, 0).sum(1) / lengths
 
     def tokens(self, text: str) -> list[tuple[int, int]]:
-        """The span of characters at each position of `heat_layer`'s output."""
+        """The span of characters of each token."""
         return self._tokens.spans(text)
 
     def blocks(self) -> list[nn.Module]:
         lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
         return list(max(lists, key=lambda layers: len(list(layers.parameters()))))
-
-    def heat_layer(self) -> nn.Module:
-        """The word embeddings, B x T x C."""
-        return self.model.get_input_embeddings()
 
     def save_assets(self, folder: Path) -> None:
         self._config.save_pretrained(folder)

@@ -35,7 +35,6 @@ class C3d(ClipEncoder):
         stride = 2 ** (len(groups) - 1)
         require_multiples(spec, frames=stride, side=stride)
         super().__init__(spec, statistics)
-        self.width = width
         self.convolutions = nn.Sequential()
         add, channels = self.convolutions.add_module, 3
         for number, group in enumerate(groups, 1):

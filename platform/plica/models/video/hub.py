@@ -2,13 +2,17 @@
 
 from pathlib import Path
 
+from pydantic import NonNegativeInt
+
 from plica.models.encoder import Encoder
 from plica.models.video.per_frame import per_frame
 from plica.models.weights import read_config, repository
 from plica.study.inputs import VideoInput
 
 
-def from_hub(spec: VideoInput, assets: Path | None) -> Encoder:
+def from_hub(spec: VideoInput, assets: Path | None, drop_last: NonNegativeInt = 0) -> Encoder:
+    if drop_last:
+        return per_frame(spec, assets)
     # These import transformers, which takes seconds and which a timm model does not need.
     match read_config(repository(spec.backbone, spec, assets)).get("model_type"):
         case "timesformer":

@@ -10,6 +10,8 @@ from plica.models.encoder import Encoder
 from plica.models.image.pixels import require_shape
 from plica.study.inputs import ImageInput, VideoInput
 
+_SHARED = ("column", "backbone", "pretrained", "weights", "size", "options")
+
 
 class PerFrame(Encoder):
     """B x T x 3 x H x W to B x T x width."""
@@ -18,7 +20,6 @@ class PerFrame(Encoder):
         super().__init__()
         self.shape = (spec.frames, 3, *spec.shape)
         self.image = image
-        self.width = image.width
         self.lora_targets = image.lora_targets
 
     def front(self, *tensors: Tensor) -> tuple[Tensor, ...]:
@@ -44,5 +45,5 @@ class PerFrame(Encoder):
 
 
 def per_frame(spec: VideoInput, assets: Path | None) -> PerFrame:
-    shared = spec.model_dump(include={"column", "backbone", "pretrained", "weights", "size"})
+    shared = spec.model_dump(include=set(_SHARED))
     return PerFrame(spec, build_backbone(ImageInput(kind="image", **shared), assets))

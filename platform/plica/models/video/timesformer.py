@@ -45,7 +45,7 @@ class Timesformer(ClipEncoder):
                 f"{spec.weights or spec.backbone!r} has {config.attention_type} attention. "
                 "Name a TimeSformer with divided_space_time attention."
             )
-        self.model, self.width = model, config.hidden_size
+        self.model = model
         self.grid = patch_grid(spec, config.patch_size)
         positions = resized_positions(embeddings.position_embeddings.detach(), self.grid)
         times = resized(embeddings.time_embeddings.detach(), (config.num_frames,), (spec.frames,))

@@ -149,7 +149,7 @@ class UniFormerV2(ClipEncoder):
     def __init__(self, spec: VideoInput, design: Design, statistics: Statistics = KINETICS) -> None:
         super().__init__(spec, statistics)
         self.design, self.grid = design, patch_grid(spec, design.patch)
-        self.width = width = design.width
+        width = design.width
         self.patches = nn.Conv2d(3, width, design.patch, design.patch, bias=not design.first_norm)
         self.class_token = nn.Parameter(torch.randn(1, 1, width) / width**0.5)
         places = 1 + self.grid[0] * self.grid[1]

@@ -41,7 +41,6 @@ class Blip2(PixelEncoder):
     def __init__(self, spec: ImageInput, model: Any) -> None:
         super().__init__((3, *spec.shape), CLIP_COLOURS)
         self.model = model
-        self.width = model.config.qformer_config.hidden_size
 
     def trunk(self, *tensors: Tensor) -> Tensor:
         model = self.model

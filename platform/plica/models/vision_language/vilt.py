@@ -26,7 +26,6 @@ class Vilt(PixelEncoder):
     def __init__(self, spec: ImageInput, model: Any, tokens: Tokens) -> None:
         super().__init__((3, *spec.shape), MINUS_ONE_TO_ONE)
         self.model = model
-        self.width = 3 * model.config.hidden_size
         self._tokens = tokens
 
     def prepare(self, *batches: Any) -> tuple[Tensor, ...]:

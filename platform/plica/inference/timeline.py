@@ -94,7 +94,7 @@ def timeline(
         tasks = predictor.record.classes
         each = {task: np.concatenate([part.result()[task] for part in parts]) for task in tasks}
         flaws = [flaw for _, flaw in marks]
-        dropped = {flaw: flaws.count(flaw) for flaw in FLAWS}
+        dropped: dict[str, int] = {flaw: flaws.count(flaw) for flaw in FLAWS}
         if None not in flaws:
             reasons = ", ".join(f"{count} {flaw}" for flaw, count in dropped.items())
             raise InputError(f"{name_of(file)}: no frame is informative: {reasons}.")

@@ -19,7 +19,7 @@ from plica.study.schema import Task
 from plica.workflows.guesses import Guesses, guess_columns
 
 _RESNET = {"backbone": "timm/resnet18.a1_in1k", "options": {"drop_last": {"choice": [0, 1]}}}
-_PICTURES = [_RESNET, {"backbone": "facebook/dinov2-small"}]
+_PICTURES: list[dict[str, Any]] = [_RESNET, {"backbone": "facebook/dinov2-small"}]
 _WHISPER = {"backbone": "openai/whisper-tiny", "options": {"layer": {"choice": [1, 2, 4]}}}
 STARTERS: dict[str, list[dict[str, Any]]] = {
     "image": _PICTURES,

@@ -19,7 +19,9 @@ def frame_numbers(clip):
     return np.rint((clip[:, 2:6].mean(axis=(1, 2, 3)) - 30) / 5).astype(int).tolist()
 
 
-def video_bytes(frames, container="mp4", codec="h264", *, stamps=None, setup=None, **options):
+def video_bytes(
+    frames, container="mp4", codec="h264", *, stamps=None, setup=None, edit=None, **options
+):
     """The frames at 25 a second, or at `stamps` twenty-fifths of a second."""
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
@@ -32,7 +34,7 @@ def video_bytes(frames, container="mp4", codec="h264", *, stamps=None, setup=Non
         for stamp, pixels in zip(stamps or range(len(frames)), frames, strict=True):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")
             frame.pts, frame.time_base = stamp, Fraction(1, 25)
-            output.mux(stream.encode(frame))
+            output.mux(stream.encode(edit(frame) if edit else frame))
         output.mux(stream.encode(None))
     return file.getvalue()
 

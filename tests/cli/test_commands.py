@@ -72,7 +72,7 @@ def test_check_prints_the_plan_and_the_findings(plica, run):
     )
     assert (checked["plan"]["trials"], checked["plan"]["most_fits"]) == (1, 3)
     assert checked["plan"]["cache_bytes"] == len(cohort) * 32 * 32 * 3
-    assert "1 trials (random) x 2 folds" in plica("check", run.parent / "study.yaml")[1]
+    assert "1 trials (grid) x 2 folds" in plica("check", run.parent / "study.yaml")[1]
 
 
 def test_report_writes_the_same_summary_again_and_status_reads_the_run(plica, run):

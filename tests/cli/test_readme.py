@@ -21,7 +21,8 @@ def test_from_a_table_to_an_endpoint(tmp_path):
     kept = [row for row in rows if ",healthy," in row or ",sulcus," in row][::3]
     (tmp_path / "manifest.csv").write_text("\n".join([header, *kept]))
     shutil.copy(next(tmp_path.rglob("*.jpg")), tmp_path / "frame.jpg")
-    *commands, serve = re.findall(r"^plica [^#\n]*", (ROOT / "README.md").read_text(), re.MULTILINE)
+    blocks = "".join((ROOT / "README.md").read_text().split("```")[1::2])
+    *commands, serve = re.findall(r"^plica [^#\n]*", blocks, re.MULTILINE)
     path = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
     shell = {"shell": True, "cwd": tmp_path, "env": os.environ | path, "text": True}
 

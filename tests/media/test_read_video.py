@@ -126,12 +126,20 @@ def test_wide_pixels_are_made_square():
     assert read_video(video_bytes(film(4), setup=setup), 2).shape == (2, 48, 96, 3)
 
 
-def test_interlaced_frames_show_their_first_field():
+@pytest.mark.parametrize(("order", "first"), [("tff", 0), ("bff", 1)])
+def test_interlaced_frames_show_their_first_field(order, first):
+    def flagged(frame):  # the encoder takes the order from each frame
+        graph = av.filter.Graph()
+        source = graph.add_buffer(template=frame, time_base=frame.time_base)
+        graph.link_nodes(source, graph.add("setfield", order), graph.add("buffersink")).configure()
+        graph.vpush(frame)
+        return graph.vpull()
+
     frames = np.full((6, 64, 128, 3), 30, np.uint8)
     for index, frame in enumerate(frames):
-        frame[0::2, 20 * index : 20 * index + 10] = 220
-        frame[1::2, 20 * index + 10 : 20 * index + 20] = 220
-    content = video_bytes(frames, **{"x264-params": "tff=1"})
+        frame[first::2, 20 * index : 20 * index + 10] = 220
+        frame[1 - first :: 2, 20 * index + 10 : 20 * index + 20] = 220
+    content = video_bytes(frames, edit=flagged, **{"x264-params": f"{order}=1"})
     (frame,) = read_video(content, 1)
     bar, combed = frame[4:-4, 62:68], frame[4:-4, 72:78]
     assert (round(bar.mean() / 100), round(combed.mean() / 100)) == (2, 0)

@@ -13,9 +13,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import httpx
 import pandas as pd
@@ -25,6 +25,11 @@ from benchmarks.workloads import WORKLOADS, write_study
 
 CLIENTS, FILES = 8, 64
 Form = tuple[bytes, dict[str, str]]
+
+
+class Reply(NamedTuple):
+    status: int
+    seconds: float
 
 
 def main(
@@ -53,9 +58,10 @@ def main(
         results = {}
         for side, (command, route) in sides.items():
             with _server(command, route, forms[0]) as (port, ready):
-                _latencies(port, route, forms, 2)
+                _requests(port, route, forms, 2)
                 rounds = [_measure(port, route, forms, seconds) for _ in range(repeats)]
-            results[side] = medians(rounds) | {"start_seconds": round(ready, 1)}
+            failed = sum(each["failed"] for each in rounds)
+            results[side] = medians(rounds) | {"failed": failed, "start_seconds": round(ready, 1)}
     print(json.dumps(results))
 
 
@@ -75,8 +81,8 @@ def _server(command: list[Any], route: str, form: Form) -> Iterator[tuple[int, f
     try:
         while server.poll() is None:
             with suppress(OSError, http.client.HTTPException):
-                _latencies(port, route, [form], 0)
-                break
+                if _requests(port, route, [form], 0)[0].status == 200:
+                    break
             time.sleep(0.2)
         yield port, time.monotonic() - started
     finally:
@@ -85,25 +91,28 @@ def _server(command: list[Any], route: str, form: Form) -> Iterator[tuple[int, f
 
 
 def _measure(port: int, route: str, forms: list[Form], seconds: float) -> dict[str, float]:
-    alone, started = _latencies(port, route, forms, seconds / 2), time.monotonic()
+    """A failed request counts as answered, and is reported."""
+    alone, started = _requests(port, route, forms, seconds / 2), time.monotonic()
     with ThreadPoolExecutor(CLIENTS) as pool:
         shares = [forms[at::CLIENTS] for at in range(CLIENTS)]
-        answered = sum(map(len, pool.map(lambda f: _latencies(port, route, f, seconds), shares)))
-    rate = answered / (time.monotonic() - started)
-    return {"requests_a_second": rate, "median_ms": 1000 * statistics.median(alone)}
+        together = list(chain(*pool.map(lambda own: _requests(port, route, own, seconds), shares)))
+    return {
+        "requests_a_second": len(together) / (time.monotonic() - started),
+        "median_ms": 1000 * statistics.median(reply.seconds for reply in alone),
+        "failed": sum(reply.status != 200 for reply in alone + together),
+    }
 
 
-def _latencies(port: int, route: str, forms: list[Form], seconds: float) -> list[float]:
-    connection, latencies = http.client.HTTPConnection("127.0.0.1", port, timeout=120), []
+def _requests(port: int, route: str, forms: list[Form], seconds: float) -> list[Reply]:
+    connection, replies = http.client.HTTPConnection("127.0.0.1", port, timeout=120), []
     deadline, turns = time.monotonic() + seconds, cycle(forms)
-    while not latencies or time.monotonic() < deadline:
+    while not replies or time.monotonic() < deadline:
         started = time.monotonic()
         connection.request("POST", route, *next(turns))
         response = connection.getresponse()
-        if (body := response.read()) and response.status != 200:
-            raise http.client.HTTPException(body)
-        latencies.append(time.monotonic() - started)
-    return latencies
+        response.read()
+        replies.append(Reply(response.status, time.monotonic() - started))
+    return replies
 
 
 if __name__ == "__main__":

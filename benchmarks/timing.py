@@ -30,7 +30,7 @@ class Timed:
 def timed(command: list[Any], cache: Path | None = None, check: bool = True) -> Timed:
     def busy() -> float:
         times = psutil.cpu_times()
-        return times.user + times.system
+        return times.user + times.nice + times.system
 
     variables = os.environ | {"RAY_ADDRESS": "local", "PYTHONPATH": str(ROOT)}
     variables |= {"PLICA_CACHE": str(cache)} if cache else {}

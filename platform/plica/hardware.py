@@ -1,8 +1,18 @@
 """Choices that depend on the processor."""
 
+import ctypes
+
 import numpy as np
 import torch
 from torch import Tensor
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def keep_freed_memory() -> None:
+    """Or glibc returns each step's activations to the system: a tenth of a CPU's training time."""
+    for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+        ctypes.CDLL(None).mallopt(threshold, 2**28)
 
 
 def best_device() -> torch.device:

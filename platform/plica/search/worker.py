@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from plica.errors import PlicaError
+from plica.hardware import keep_freed_memory
 from plica.inference.predictor import Predictor
 from plica.inference.table import predict_cells
 from plica.models.defaults import complete
@@ -31,6 +32,7 @@ class Worker:
     def __init__(self, plan: Plan, threads: int | None = None) -> None:
         self.plan, self.threads = plan, threads
         self._learner: Learner | None = None
+        keep_freed_memory()
 
     def attempt(self, job: Job) -> str | None:
         """Why the job failed, if it did. A fault of the disk is no fault of the trial: it raises.

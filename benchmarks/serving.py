@@ -23,7 +23,7 @@ import typer
 from benchmarks.timing import PLICA, ROOT, medians, timed
 from benchmarks.workloads import WORKLOADS, write_study
 
-CLIENTS, FILES = 8, 64
+CLIENTS, FILES, START_SECONDS = 8, 64, 120
 Form = tuple[bytes, dict[str, str]]
 
 
@@ -83,6 +83,8 @@ def _server(command: list[Any], route: str, form: Form) -> Iterator[tuple[int, f
             with suppress(OSError, http.client.HTTPException):
                 if _requests(port, route, [form], 0)[0].status == 200:
                     break
+            if time.monotonic() - started > START_SECONDS:
+                sys.exit(f"no good answer within {START_SECONDS} s from {command}")
             time.sleep(0.2)
         yield port, time.monotonic() - started
     finally:

@@ -34,7 +34,7 @@ def image(file: Any, augment: bool) -> Tensor:
 
 
 def video(file: Any, augment: bool) -> Tensor:
-    with av.open(file) as container:
+    with av.open(file, "r") as container:
         frames = list(container.decode(video=0))
     offsets = torch.rand(FRAMES).numpy() if augment else 0.5
     chosen = ((np.arange(FRAMES) + offsets) * len(frames) / FRAMES).astype(int)

@@ -9,7 +9,6 @@ from scipy import stats
 
 from making import prepared_study
 from plica.audit import audit
-from plica.audit.cohort_table import chi_square, rank_test
 from plica.audit.duplicates import close_pairs
 from plica.data.cache import Cache
 from plica.media import read_audio, stream_video
@@ -192,15 +191,18 @@ def test_the_cohort_table_counts_subjects_and_names_nobody(tmp_path, table):
     assert not any(secret in shared for secret in ("Rare", "s00", ".jpg", "plaque"))
 
 
-def test_the_tests_agree_with_scipy():
-    rng = np.random.default_rng(0)
-    counts, numbers = rng.integers(3, 30, (3, 2)), rng.integers(0, 9, 60)
-    assert chi_square(counts)[0] == pytest.approx(stats.chi2_contingency(counts).pvalue)
-    labels = np.arange(60) % 2
-    expected = stats.mannwhitneyu(numbers[::2], numbers[1::2], use_continuity=False).pvalue
-    assert rank_test(numbers, labels) == pytest.approx(expected)
-    expected = stats.kruskal(numbers[::3], numbers[1::3], numbers[2::3]).pvalue
-    assert rank_test(numbers, np.arange(60) % 3) == pytest.approx(expected)
+def test_the_cohort_tables_tests_are_over_subjects(tmp_path, table):
+    table["age"] = by_subject(table, lambda ill, rng: rng.integers(40, 70) + 3 * ill)
+    table["site"] = by_subject(table, lambda ill, rng: rng.choice(["north", "south", "west"]))
+    people = table.drop_duplicates("subject")
+    ages = [own["age"] for _, own in people.groupby("diagnosis")]
+    expected = {
+        "age: median (quartiles)": stats.mannwhitneyu(*ages, use_continuity=False),
+        "site: north": stats.chi2_contingency(pd.crosstab(people["site"], people["diagnosis"])),
+    }
+    rows = {row[""]: row for row in audited(tmp_path, table).tables["subjects by diagnosis"]}
+    for title, test in expected.items():
+        assert rows[title]["p value"] == f"{test.pvalue:.3f}"
 
 
 def test_devices_and_mp3(tmp_path, cohorts):

@@ -200,3 +200,11 @@ def test_large_runs(tmp_path, trials, subjects):
     auroc = summary["tasks"]["lesion"]["auroc"]
     assert auroc["estimate"] == pytest.approx(0.964, abs=0.012)  # Phi(1.8), by construction
     assert len(summary["leaderboard"]) == trials + 1
+
+
+@pytest.mark.parametrize(("target", "kind"), [(0.95, "low_specificity"), (0.2, "low_sensitivity")])
+def test_a_served_label_that_misses_most_of_a_class_is_named(tmp_path, target, kind):
+    tasks = {"lesion": {"column": "lesion", "sensitivity": target}}
+    run = GeneratedRun(tmp_path, subjects=400, tasks=tasks)
+    run.add_trial("t0", 0.4)
+    assert {found for found in kinds(write_results(run)) if found.startswith("low_")} == {kind}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.stats import chi2_contingency, kruskal
 
 from plica.audit.covariates import Covariate
 from plica.audit.target import Target
@@ -41,21 +41,6 @@ def describe_classes(covariates: list[Covariate], target: Target) -> list[Row]:
     return table
 
 
-def chi_square(counts: np.ndarray) -> tuple[float, bool]:
-    """Pearson's p for a table without empty margins, and whether its counts are large enough."""
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    p = chdtrc(freedom, ((counts - expected) ** 2 / expected).sum())
-    return float(p), bool((expected < _SMALLEST_EXPECTED).mean() <= 0.2)
-
-
-def rank_test(numbers: np.ndarray, labels: np.ndarray) -> float:
-    """Kruskal-Wallis's p, with ties. For two classes it is Mann-Whitney's, two-sided."""
-    ranks = pd.Series(numbers).rank()
-    between = ((ranks.groupby(labels).transform("mean") - ranks.mean()) ** 2).sum()
-    return float(chdtrc(len(set(labels)) - 1, between / ranks.var()))
-
-
 def _levels(name: str, cells: pd.Series, labels: np.ndarray, target: Target) -> Iterator[Row]:
     sizes = cells.value_counts()
     # A subject with rows in several classes must not pass for several people.
@@ -68,8 +53,9 @@ def _levels(name: str, cells: pd.Series, labels: np.ndarray, target: Target) -> 
     filled = counts[counts.any(axis=1)][:, counts.any(axis=0)]
     if min(filled.shape) < 2:
         return
-    p, enough = chi_square(filled)
-    test = _test(p, "chi-square" if enough else "chi-square (rough: small counts)")
+    pearson = chi2_contingency(filled, correction=False)
+    enough = (pearson.expected_freq < _SMALLEST_EXPECTED).mean() <= 0.2
+    test = _test(pearson.pvalue, "chi-square" if enough else "chi-square (rough: small counts)")
     for level, own in zip([*shown, "(rarer values)"], counts, strict=True):
         if own.any():
             shares = own / np.maximum(target.counts, 1)
@@ -94,7 +80,8 @@ def _measurement(
     texts = [quartiles(numbers[labels == at]) for at in range(len(target.classes))]
     test = "Mann-Whitney" if len(set(labels)) == 2 else "Kruskal-Wallis"
     row = _row(f"{name}: median (quartiles)", texts, target)
-    yield row | _test(rank_test(numbers, labels), test)
+    # For two classes, the two tests give the same p.
+    yield row | _test(kruskal(*(numbers[labels == at] for at in set(labels))).pvalue, test)
     if not known.all():
         missing = target.counts - np.bincount(labels, minlength=len(target.classes))
         yield _row(f"{name}: (empty)", missing.tolist(), target)

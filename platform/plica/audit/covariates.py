@@ -56,7 +56,7 @@ def read_covariates(
         if not _is_id(name, cells, numbers, subjects, known):
             covariates.append(Covariate(name, one_spelling(cells), numbers, known))
     for input_name, source in loaded.sources.items():
-        if source.kind != "text":
+        if source.is_file:
             for key, cells in file_properties(source.kind, cohort.cells[input_name], cache).items():
                 covariates.append(Covariate(str(key), cells, _as_numbers(cells), True, input_name))
     return [covariate for covariate in covariates if covariate.cells.nunique() > 1]

@@ -47,7 +47,7 @@ def read_cells(
             problems.setdefault(at, []).append(
                 f"{source.column} is empty. Fill it, or train with modality_dropout."
             )
-        elif value and source.kind != "text":
+        elif value and source.is_file:
             value = media_location(value, folder)
         cells.append(Cell(value, starts[at], ends[at]))
     return cells
@@ -73,7 +73,7 @@ def with_digests(cells: list[Cell], source: Source, problems: Problems) -> list[
             return error
 
     contents: dict[str, str | InputError] = {cell.value: cell.value for cell in cells}
-    if source.kind != "text":
+    if source.is_file:
         files = [location for location in contents if location]
         with ThreadPoolExecutor(8) as pool:
             contents.update(zip(files, pool.map(file_digest, files), strict=True))

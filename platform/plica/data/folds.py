@@ -38,7 +38,7 @@ class Splits:
 
 def split_cohort(cohort: Cohort, table: pd.DataFrame, loaded: StudyFile) -> Splits:
     study = loaded.study
-    files = [name for name, source in loaded.sources.items() if source.kind != "text"]
+    files = [name for name, source in loaded.sources.items() if source.is_file]
     groups = inseparable_groups(cohort, files)
     strata = [*cohort.labels.values(), *(_levels(table[c]) for c in study.data.stratify)]
     splits = make_splits(groups, strata, study.validation, table)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 FEW_SUBJECTS = 10
-POOR_SENSITIVITY = 0.5
+POOR_RECALL = 0.5
 
 
 def cautions(summary: Mapping[str, Any]) -> list[dict[str, str]]:
@@ -47,12 +47,14 @@ def _about_a_task(task: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         return
     if auroc["low"] <= 0.5:
         yield "chance", "the model is not shown to be better than chance (AUROC 0.5)."
-    elif len(task["classes"]) == 2 and task["sensitivity"]["estimate"] < POOR_SENSITIVITY:
-        message = (
-            f"the served label finds only {task['sensitivity']['estimate']:.0%} of "
-            f"{task['classes'][1]!r} cases. Set the task's `sensitivity` to move the threshold."
-        )
-        yield "low_sensitivity", message
+    elif len(task["classes"]) == 2:
+        for metric, label in zip(("specificity", "sensitivity"), task["classes"], strict=True):
+            if (recall := task[metric]["estimate"]) < POOR_RECALL:
+                message = (
+                    f"the served label finds only {recall:.0%} of {label!r} cases. "
+                    "Set the task's `sensitivity` to move the threshold."
+                )
+                yield f"low_{metric}", message
     if baseline and (baseline["baseline"]["low"] or 0) > 0.5 and baseline["added"]["low"] <= 0:
         message = (
             f"covariates alone reach an AUROC of {baseline['baseline']['estimate']:.2f}, and the "

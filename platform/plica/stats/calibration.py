@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PositiveFloat
+from scipy.special import log_softmax, softmax
 
 from plica.stats.cases import Cases
 from plica.stats.metrics import SMALLEST_PROBABILITY
@@ -38,7 +39,7 @@ class Calibration(BaseModel):
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
         """N x C probabilities to N x C risks."""
-        return np.exp(_log_softmax(_logits(probabilities) / self.temperature + self.bias))
+        return softmax(_logits(probabilities) / self.temperature + self.bias, axis=1)
 
 
 def threshold_for(sensitivity: float, risks: np.ndarray, weight: np.ndarray) -> float:
@@ -62,7 +63,7 @@ def stack(sources: Sequence[np.ndarray], cases: Cases, groups: np.ndarray) -> np
         own = groups == group
         slopes, bias = _newton(standard[:, ~own], cases.where(~own), fit_slopes=True)
         combined[own] = np.tensordot(slopes, standard[:, own], 1) + bias
-    return np.exp(_log_softmax(combined))
+    return softmax(combined, axis=1)
 
 
 def _centre_and_spread(logits: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, float]:
@@ -77,11 +78,6 @@ def _logits(probabilities: np.ndarray) -> np.ndarray:
     return logs - logs.mean(1, keepdims=True)
 
 
-def _log_softmax(logits: np.ndarray) -> np.ndarray:
-    shifted = logits - logits.max(1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))
-
-
 def _newton(logits: np.ndarray, cases: Cases, *, fit_slopes: bool) -> tuple[np.ndarray, np.ndarray]:
     """For K x N x C logits, the K slopes and C biases with the least penalised cross-entropy."""
     k, weight = len(logits), cases.weight[:, None]
@@ -90,7 +86,7 @@ def _newton(logits: np.ndarray, cases: Cases, *, fit_slopes: bool) -> tuple[np.n
     free = slice(0 if fit_slopes else k, None)
 
     def evaluate(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = _log_softmax(np.einsum("k,knc->nc", point[:k], logits) + point[k:])
+        logs = log_softmax(np.einsum("k,knc->nc", point[:k], logits) + point[k:], axis=1)
         return penalty @ point**2 / 2 - (weight * truth * logs).sum(), np.exp(logs)
 
     point = np.repeat([SMALLEST_SLOPE, 0], [k, cases.class_count])

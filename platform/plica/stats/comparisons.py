@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.stats import kruskal
 
 from plica.stats.intervals import LEVEL, Difference, difference
 from plica.stats.standings import Standings
@@ -101,11 +101,9 @@ def importance(
         count, freedom = sum(map(len, groups)), len(groups) - 1
         if freedom < 1 or count <= len(groups):
             continue
-        ranks = pd.Series(standings.scores[np.concatenate(groups)]).rank()
-        means = ranks.groupby(np.repeat(range(len(groups)), [*map(len, groups)])).transform("mean")
-        statistic = (count - 1) * means.var() / ranks.var() if ranks.var() else 0
+        scores = [standings.scores[group] for group in groups]
+        statistic, p = kruskal(*scores) if np.ptp(np.concatenate(scores)) else (0, 1)
         share = max(0, (statistic - freedom) / (count - len(groups)))
-        p = chdtrc(freedom, statistic)
         found.append({"setting": setting, "trials": count, "share": share, "p": p})
     for entry in found:
         entry["mattered"] = entry["p"] * len(found) < 1 - LEVEL

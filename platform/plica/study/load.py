@@ -32,6 +32,10 @@ class Source:
     end: str | None
     optional: bool
 
+    @property
+    def is_file(self) -> bool:
+        return self.kind != "text"
+
 
 @dataclass(frozen=True)
 class StudyFile:

@@ -120,6 +120,6 @@ def _search(plan: Plan, slots: int, final: bool, execute: Callable[[Schedule], N
 
 def _some_recordings(loaded: StudyFile, manifest: Manifest) -> list[str]:
     sound = [at for at in range(len(manifest.rows)) if at not in manifest.problems]
-    files = [name for name, source in loaded.sources.items() if source.kind != "text"]
+    files = [name for name, source in loaded.sources.items() if source.is_file]
     values = [manifest.cells[name][at].value for name in files for at in sound[:1] + sound[-1:]]
     return [value for value in values if value]

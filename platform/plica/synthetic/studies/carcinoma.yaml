@@ -10,6 +10,6 @@ model:
   inputs: {choice: [[frame, report], [frame], [report]]}
   fusion: project
   width: 32
-training: {epochs: 12, batch_size: 16, lr: 2e-3}
+training: {epochs: 20, batch_size: 16, lr: 1e-3, new_lr_scale: 1}
 validation: {folds: 3}
 search: {prune: false}

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from making import prepared_study
 from plica.audit import audit
 from plica.audit.duplicates import close_pairs
 from plica.data.cache import Cache
-from plica.media import read_audio, stream_video
+from plica.media import read_audio, read_image, stream_video
 from plica.media.mp3 import encode_sound
 from plica.synthetic import COHORTS, generate
 from recordings import video_bytes
@@ -203,6 +204,14 @@ def test_the_cohort_tables_tests_are_over_subjects(tmp_path, table):
     rows = {row[""]: row for row in audited(tmp_path, table).tables["subjects by diagnosis"]}
     for title, test in expected.items():
         assert rows[title]["p value"] == f"{test.pvalue:.3f}"
+
+
+def test_a_large_cohort_is_not_decoded_again(tmp_path, table, monkeypatch):
+    monkeypatch.setenv("PLICA_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("plica.data.cache._MOST_SHARDS", 2)  # as if the rows were very many
+    with patch("plica.kinds.image.read_image", wraps=read_image) as reading:
+        audited(tmp_path, table)
+    assert reading.call_count == len(table)
 
 
 def test_devices_and_mp3(tmp_path, cohorts):

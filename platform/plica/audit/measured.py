@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from plica.data.cache import Cache, Shard, shard_rows
+from plica.data.cache import Cache, Pieces, Shard, shard_rows
 from plica.data.cells import Cell, open_media
-from plica.data.decoded import decoded_pieces, shard_key
+from plica.data.decoded import decoded_shard, shard_key
 from plica.kinds import kind_of
 from plica.media import properties
 from plica.storage import digest
@@ -25,7 +25,7 @@ def of_pieces(
     """Rows x values: `measure` of each row's decoded pieces."""
 
     def measure_all(shard: list[Cell]) -> np.ndarray:
-        pieces = decoded_pieces(cache, spec, shard)
+        pieces = Pieces([decoded_shard(cache, kind_of(spec), shard)])
         return np.array(
             [
                 measure(pieces.take(np.full(count, row), np.arange(count)), spec)

@@ -37,6 +37,11 @@ def decoded_pieces(cache: Cache, spec: Input, cells: list[Cell]) -> Pieces:
     return Pieces(cache.get_all([(shard_key(kind, s), partial(_decode, kind, s)) for s in shards]))
 
 
+def decoded_shard(cache: Cache, kind: Kind, cells: list[Cell]) -> Shard:
+    """`cells` are one of a whole column's `shard_rows`."""
+    return cache.get(shard_key(kind, cells), partial(_decode, kind, cells))
+
+
 def find_unreadable(cache: Cache, spec: Input, cells: list[Cell], mapper: Mapper = map) -> Problems:
     """Fill the cache, and list every row that cannot be decoded."""
     shards = shard_rows(len(cells))
@@ -66,7 +71,7 @@ def _fill(cache: Cache, spec: Input, cells: list[Cell]) -> Problems:
     kind = kind_of(spec)
     try:
         if kind.is_file:
-            cache.get(shard_key(kind, cells), partial(_decode, kind, cells))
+            decoded_shard(cache, kind, cells)
         else:
             _decode(kind, cells)
     except UnreadableRows as error:

@@ -44,6 +44,7 @@ def table(cohorts):
     return read(cohorts("carcinoma", 80))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", COHORTS)
 def test_a_clean_cohort_has_no_findings(tmp_path, cohorts, name):
     assert audited(tmp_path, read(cohorts(name)), name).findings == []

@@ -19,6 +19,7 @@ ROWS = [(kind, name) for kind, rows in BUILT_IN.items() for name in rows if name
 ROWS += [("image", "compact_cnn")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("adapt", ["frozen", "lora", "full"])
 @pytest.mark.parametrize(("kind", "backbone"), ROWS)
 def test_it_trains_and_its_bundle_predicts_as_training_did(

@@ -16,6 +16,7 @@ from plica.search.proposals import Proposer
 from plica.search.schedule import Schedule
 from plica.training.learner import Learner
 
+pytestmark = pytest.mark.slow
 RATES = {"training.lr": {"loguniform": [1e-3, 1e-2]}, "search.trials": 2, "search.prune": False}
 
 

@@ -50,6 +50,12 @@ def write_atomically(path: UPath, content: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
+def read_whole(path: UPath) -> bytes:
+    """In one request: opening an object in a bucket fails if it is rewritten meanwhile."""
+    content: bytes = path.fs.cat_file(path.path)
+    return content
+
+
 def write_json(path: UPath, value: Any) -> None:
     write_atomically(path, json.dumps(value, indent=1, ensure_ascii=False).encode())
 

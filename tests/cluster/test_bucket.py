@@ -6,13 +6,16 @@ import shutil
 import socket
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from upath import UPath
 
 from making import write_study
 from plica import InputError
+from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
+from plica.runs.records import TrialRecord
 from processes import free_port, plica, wait_for
 
 pytestmark = [pytest.mark.cluster, pytest.mark.ray]
@@ -94,6 +97,25 @@ def test_a_run_in_a_bucket_has_one_writer_and_outlives_a_dead_one(bucket):
         thread.start()
         thread.join()
     assert "another sweep is writing" in refused[0]
+
+
+def test_a_run_is_read_while_its_sweep_rewrites_it(bucket):
+    run = RunFolder(bucket / "busy")
+    trials = [
+        TrialRecord(name="t00", parameters={}, settings={}, resolved={}, folds=[], reason="x" * n)
+        for n in (1, 100)
+    ]
+
+    def rewrite():
+        for trial in trials * 50:
+            run.write_leaders(None, {"": trial})
+
+    run.write_leaders(None, {"": trials[0]})
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(rewrite)
+        while not writing.done():
+            assert run.read_leaders(None)[""] in trials
+        writing.result()
 
 
 @pytest.mark.parametrize("url", ["s3://clinic/none.csv", "s3://no-bucket/manifest.csv"])

@@ -9,7 +9,7 @@ import numpy as np
 from filelock import FileLock
 from upath import UPath
 
-from plica.storage import cache_home, write_atomically
+from plica.storage import cache_home, read_whole, write_atomically
 
 _FOLDER = "arrays-1"  # a new number whenever decoding or an encoder computes something else
 _ROWS_PER_SHARD = 64
@@ -55,7 +55,7 @@ class Cache:
 
     def _fetch_or_build(self, name: str, build: Callable[[], Shard]) -> bytes:
         if self.shared is not None and (self.shared / name).exists():
-            return (self.shared / name).read_bytes()
+            return read_whole(self.shared / name)
         shard, buffer = build(), io.BytesIO()
         np.save(buffer, np.ascontiguousarray(shard.values))
         np.save(buffer, shard.counts)

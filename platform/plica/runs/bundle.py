@@ -20,6 +20,7 @@ from plica.storage import (
     file_digest,
     is_local,
     locate,
+    read_whole,
     remove_tree,
     write_json,
 )
@@ -65,7 +66,7 @@ class Bundle:
             hint = f" Did you mean {inside}?" if (inside / RECORD).exists() else ""
             raise InputError(f"{self.path} is not a bundle: it has no {RECORD}.{hint}")
         try:
-            stored = json.loads((self.path / RECORD).read_bytes())
+            stored = json.loads(read_whole(self.path / RECORD))
             if stored["format"] > FORMAT:
                 raise InputError(f"{self.path} was written by a newer plica. Upgrade to open it.")
             return BundleRecord.model_validate(stored)
@@ -113,7 +114,7 @@ class Bundle:
     def read_card(self) -> dict[str, Any]:
         """What the model is and how it scored: aggregates only."""
         path = self.path / CARD
-        return json.loads(path.read_bytes()) if path.exists() else {}
+        return json.loads(read_whole(path)) if path.exists() else {}
 
     def write_card(self, card: dict[str, Any]) -> None:
         write_json(self.path / CARD, card)

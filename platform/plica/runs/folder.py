@@ -14,7 +14,15 @@ from upath import UPath
 
 from plica.errors import InputError
 from plica.runs.records import FORMAT, FoldRef, FoldResult, RunRecord, TrialRecord
-from plica.storage import Location, is_local, locate, remove_tree, write_atomically, write_json
+from plica.storage import (
+    Location,
+    is_local,
+    locate,
+    read_whole,
+    remove_tree,
+    write_atomically,
+    write_json,
+)
 
 PREDICTION_COLUMNS = [
     *("trial", "repeat", "outer_fold", "fold", "split"),
@@ -35,7 +43,7 @@ class RunFolder:
     def read(self) -> RunRecord:
         if not self.exists():
             raise InputError(f"{self.path} is not a run: it has no run.json")
-        stored = json.loads((self.path / "run.json").read_bytes())
+        stored = json.loads(read_whole(self.path / "run.json"))
         if stored["format"] > FORMAT:
             raise InputError(f"{self.path} was written by a newer plica. Upgrade to open it.")
         return RunRecord.model_validate(stored)
@@ -47,7 +55,7 @@ class RunFolder:
     def cohort(self) -> pd.DataFrame:
         """By manifest row: `subject`, `case`, `locked` (in the test set), `label/<task>`,
         `subgroup/<column>`, and the audit's `baseline/<task>` (its out-of-fold probabilities)."""
-        return pd.read_parquet(io.BytesIO((self.path / "cohort.parquet").read_bytes()))
+        return pd.read_parquet(io.BytesIO(read_whole(self.path / "cohort.parquet")))
 
     def write_cohort(self, cohort: pd.DataFrame) -> None:
         write_atomically(self.path / "cohort.parquet", cohort.to_parquet())
@@ -60,7 +68,7 @@ class RunFolder:
         """Of all searches, each search's in the order that they were proposed."""
         self.path.fs.invalidate_cache()
         files = (self.path / "trials").glob("*.json")
-        found = [TrialRecord.model_validate_json(file.read_bytes()) for file in files]
+        found = [TrialRecord.model_validate_json(read_whole(file)) for file in files]
         return sorted(found, key=lambda trial: int(trial.name[1:]))
 
     def write_trial(self, trial: TrialRecord) -> None:
@@ -80,7 +88,7 @@ class RunFolder:
     def read_leaders(self, outer_fold: int | None) -> dict[str, TrialRecord]:
         """A search's best trials so far, keyed like `RunRecord.winners`."""
         path = self.path / "leaders" / f"{_prefix(outer_fold)}search.json"
-        stored = json.loads(path.read_bytes()) if path.exists() else {}
+        stored = json.loads(read_whole(path)) if path.exists() else {}
         return {task: TrialRecord.model_validate(trial) for task, trial in stored.items()}
 
     def write_leaders(self, outer_fold: int | None, leaders: dict[str, TrialRecord]) -> None:
@@ -91,7 +99,7 @@ class RunFolder:
         return self._fold_path(key).exists()
 
     def read_fold(self, key: str) -> FoldResult:
-        arrays = safetensors.numpy.load(self._fold_path(key).read_bytes())
+        arrays = safetensors.numpy.load(read_whole(self._fold_path(key)))
         rows, notes = arrays.pop("/rows"), json.loads(arrays.pop("/notes").tobytes())
         return FoldResult(rows, arrays, **notes)
 

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from upath import UPath
 
 from plica.errors import InputError
-from plica.storage import is_local
+from plica.storage import is_local, read_whole
 
 LOCK = ".lock"
 _HEARTBEAT_SECONDS = 3
@@ -39,7 +39,10 @@ def _lease(path: UPath, taken: InputError) -> Iterator[None]:
 
     def content() -> bytes | None:
         path.fs.invalidate_cache()
-        return path.read_bytes() if path.exists() else None
+        try:
+            return read_whole(path)
+        except FileNotFoundError:
+            return None
 
     if (before := content()) is not None:
         time.sleep(3 * _HEARTBEAT_SECONDS)

@@ -43,6 +43,16 @@ def test_a_padded_batch_gives_each_report_its_own_mean(tmp_path, family):
         torch.testing.assert_close(row, alone, atol=1e-5, rtol=0)
 
 
+def test_training_reads_like_lengths_together_and_keeps_the_order(tmp_path):
+    checkpoint(tmp_path, "llama")  # it has no dropout
+    encoder = build_encoder(report(tmp_path, adapt="full"))
+    reports = ["fold " * (7 * number % 19) for number in range(19)]
+    expected, widths = read(encoder, reports), []
+    encoder.blocks()[0].register_forward_pre_hook(lambda _, given: widths.append(given[0].shape[1]))
+    torch.testing.assert_close(read(encoder.train(), reports), expected, atol=1e-5, rtol=0)
+    assert widths[0] < widths[1] < widths[2]
+
+
 @pytest.mark.parametrize("family", ["llama", "t5"])
 def test_assets_rebuild_the_encoder_without_its_source(tmp_path, family):
     checkpoint(tmp_path / "source", family)

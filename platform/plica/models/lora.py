@@ -31,6 +31,10 @@ def add_lora(encoder: Encoder, spec: Input) -> None:
         parameter.requires_grad_(".lora_" in name or is_new(encoder, name))
         if ".lora_" in name:  # on a 16-bit base, small steps would be rounded away
             parameter.data = parameter.data.float()
+    layer: Any
+    for layer in map(encoder.get_submodule, names):
+        # peft would copy each bf16 input to 32 bits, for autocast to copy it back.
+        layer.cast_input_dtype_enabled = layer.base_layer.weight.dtype != torch.float32
 
 
 @torch.no_grad()

@@ -1,11 +1,12 @@
 """The whole model: inputs -> one encoder each -> readout."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
 
+from plica.models.cpu_kernels import CpuKernels
 from plica.models.encoder import Encoder
 from plica.models.readout import Readout
 
@@ -29,8 +30,11 @@ class Network(nn.Module):
 
     def forward(self, inputs: Inputs, present: Tensor, mix: Tensor | None = None) -> list[Tensor]:
         """With `mix` (B shares), the inputs hold 2B examples: each is blended with its partner."""
-        fast = self.training and self.bf16
-        with torch.autocast(present.device.type, torch.bfloat16) if fast else nullcontext():
+        with ExitStack() as modes:
+            if self.training and self.bf16:
+                modes.enter_context(torch.autocast(present.device.type, torch.bfloat16))
+                if present.is_cpu:
+                    modes.enter_context(CpuKernels())
             features = [
                 _encode(encoder, tensors, mix).float()
                 for encoder, tensors in zip(self.encoders, inputs, strict=True)

@@ -10,6 +10,7 @@ from plica.models.encoder import Encoder
 from plica.models.text.tokens import Tokens
 
 Pooling = Literal["mean", "first", "last"]
+_REPORTS_AT_ONCE = 8
 
 
 class TextEncoder(Encoder):
@@ -31,6 +32,15 @@ class TextEncoder(Encoder):
 
     def trunk(self, *tensors: Tensor) -> Tensor:
         ids, mask = tensors
+        if not (self.training and ids.is_cpu):
+            return self._pooled(ids, mask)
+        # Padding costs a CPU as much as words do, so reports of like length are read together.
+        lengths, order = mask.sum(1).sort()
+        groups = zip(order.split(_REPORTS_AT_ONCE), lengths.split(_REPORTS_AT_ONCE), strict=True)
+        parts = [self._pooled(ids[at, : own[-1]], mask[at, : own[-1]]) for at, own in groups]
+        return torch.cat(parts)[order.argsort()]
+
+    def _pooled(self, ids: Tensor, mask: Tensor) -> Tensor:
         states = self.model(input_ids=ids, attention_mask=mask).last_hidden_state.float()
         lengths = mask.sum(1, keepdim=True)
         if self.pooling == "first":

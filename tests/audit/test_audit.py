@@ -207,6 +207,16 @@ def test_the_cohort_tables_tests_are_over_subjects(tmp_path, table):
         assert rows[title]["p value"] == f"{test.pvalue:.3f}"
 
 
+def test_the_cohort_table_compares_three_classes(tmp_path, table):
+    table["age"] = by_subject(table, lambda ill, rng: rng.integers(40, 70) + 3 * ill)
+    table.loc[table["subject"] < "s020", "diagnosis"] = "polyp"
+    ages = [own["age"] for _, own in table.drop_duplicates("subject").groupby("diagnosis")]
+    result = audited(tmp_path, table, overrides={"tasks.diagnosis": {"column": "diagnosis"}})
+    rows = {row[""]: row for row in result.tables["subjects by diagnosis"]}
+    assert len(ages) == 3
+    assert rows["age: median (quartiles)"]["p value"] == f"{stats.kruskal(*ages).pvalue:.3f}"
+
+
 def test_a_large_cohort_is_not_decoded_again(tmp_path, table, monkeypatch):
     monkeypatch.setenv("PLICA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("plica.data.cache._MOST_SHARDS", 2)  # as if the rows were very many

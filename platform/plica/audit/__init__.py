@@ -33,7 +33,7 @@ class Audit:
 def audit(prepared: Prepared, cache: Cache) -> Audit:
     cohort, table, loaded = prepared.cohort, prepared.manifest.table, prepared.loaded
     specs = prepared.decoded_as
-    files = {name: spec for name, spec in specs.items() if spec.kind != "text"}
+    files = {name: spec for name, spec in specs.items() if spec.is_file}
     covariates = read_covariates(table, loaded, cohort, cache)
     result = Audit()
     for name, spec in files.items():

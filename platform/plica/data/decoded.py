@@ -34,12 +34,12 @@ def decoded_pieces(cache: Cache, spec: Input, cells: list[Cell]) -> Pieces:
     if not kind.is_file:
         return Pieces([_decode(kind, cells)])
     shards = [cells[rows] for rows in shard_rows(len(cells))]
-    return Pieces(cache.get_all([(shard_key(kind, s), partial(_decode, kind, s)) for s in shards]))
+    return Pieces(cache.get_all([_entry(kind, shard) for shard in shards]))
 
 
 def decoded_shard(cache: Cache, kind: Kind, cells: list[Cell]) -> Shard:
     """`cells` are one of a whole column's `shard_rows`."""
-    return cache.get(shard_key(kind, cells), partial(_decode, kind, cells))
+    return cache.get(*_entry(kind, cells))
 
 
 def find_unreadable(cache: Cache, spec: Input, cells: list[Cell], mapper: Mapper = map) -> Problems:
@@ -65,6 +65,10 @@ def decode_cell(kind: Kind, cell: Cell, *, training: bool) -> np.ndarray:
         return kind.decode(Recording(cell.value), training=training)
     with open_media(cell.value) as file:
         return kind.decode(Recording(file, cell.start, cell.end), training=training)
+
+
+def _entry(kind: Kind, cells: list[Cell]) -> tuple[str, Callable[[], Shard]]:
+    return shard_key(kind, cells), partial(_decode, kind, cells)
 
 
 def _fill(cache: Cache, spec: Input, cells: list[Cell]) -> Problems:

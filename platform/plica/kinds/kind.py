@@ -24,12 +24,12 @@ class Recording:
 class Kind:
     """Training, `predict` and the server all prepare an input through one of these."""
 
-    is_file: ClassVar[bool] = True
     decoding: ClassVar[set[str]]
     """The settings that `decode` reads. They key the cache."""
 
     def __init__(self, spec: Any) -> None:
         self.spec = spec
+        self.is_file: bool = spec.is_file
 
     def decode(self, recording: Recording, *, training: bool) -> np.ndarray:
         """The recording's pieces, along axis 0: one for most kinds, one per window for voice.

@@ -17,7 +17,6 @@ MAX_CHARACTERS = 100_000
 
 class Text(Kind):
     spec: TextInput
-    is_file: ClassVar[bool] = False
     decoding: ClassVar[set[str]] = {"mask"}
 
     def decode(self, recording: Recording, *, training: bool) -> np.ndarray:

@@ -78,13 +78,12 @@ class Schedule:
 
     def _refit(self, search: Search, winners: dict[str, TrialRecord]) -> None:
         study, jobs = self.plan.study, dict[str, RefitJob]()
-        targets = {name: task.sensitivity for name, task in study.tasks.items()}
         for task in ["", *study.tasks]:
             bundle, origin = Bundle(self.plan.run.bundle_path(task)), None
             if trial := winners.get(task):
                 settings = search.settings[trial.name]
                 key = self.plan.key(settings, self.plan.splits.final)
-                origin = digest(key, study.name, targets)
+                origin = digest(key, study.name, study.sensitivities)
             if bundle.exists() and bundle.read().origin != origin:
                 bundle.remove()  # an earlier winner must not pass for this one
             if trial and origin and study.search.refit and not bundle.exists():

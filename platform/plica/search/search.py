@@ -9,7 +9,7 @@ from plica.runs.records import TrialRecord
 from plica.search.jobs import FoldJob
 from plica.search.plan import Plan
 from plica.search.proposals import Proposer
-from plica.stats.objective import Objective, score_trial
+from plica.stats.objective import score_trial
 from plica.study.settings import Settings
 from plica.study.space import Point
 
@@ -145,12 +145,10 @@ class Search:
 
     def _score(self, trial: TrialRecord) -> None:
         table, classes = self.plan.run.predictions([trial]), self.plan.cohort.classes
-        objective = self.plan.objectives[""]
-        trial.score = score_trial(table, classes, objective)
-        for task in self.settings[trial.name].weights:
-            score = score_trial(table, classes, Objective((task,), objective.metric))
-            if score is not None:
-                trial.task_scores[task] = score
+        goals = self.plan.objectives[""].and_each_of(self.settings[trial.name].weights)
+        scores = {name: score_trial(table, classes, goal) for name, goal in goals.items()}
+        trial.score = scores.pop("")
+        trial.task_scores = {task: score for task, score in scores.items() if score is not None}
 
     def _stop_if_nothing_works(self) -> None:
         ended = [trial for trial in self.trials if trial.status != "running"]

@@ -1,6 +1,6 @@
 """The settings of one input, for each kind of input."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -23,6 +23,8 @@ class Lora(Section):
 
 
 class Input(Section):
+    is_file: ClassVar[bool] = True
+
     kind: str
     """`image`, `video`, `audio` or `text`."""
     column: Text
@@ -110,6 +112,8 @@ class AudioInput(Input):
 
 
 class TextInput(Input):
+    is_file: ClassVar[bool] = False
+
     kind: Literal["text"]
     backbone: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     max_tokens: PositiveInt = 256

@@ -31,10 +31,7 @@ class Source:
     start: str | None
     end: str | None
     optional: bool
-
-    @property
-    def is_file(self) -> bool:
-        return self.kind != "text"
+    is_file: bool = True
 
 
 @dataclass(frozen=True)
@@ -169,7 +166,8 @@ def source_of(name: str, specs: list[Any]) -> Source:
             f"inputs.{name}: kind, column, start and end must be the same in every trial. "
             "Give each its own input, and search model.inputs."
         )
-    return Source(*places.pop(), optional=all(spec.modality_dropout > 0 for spec in specs))
+    optional = all(spec.modality_dropout > 0 for spec in specs)
+    return Source(*places.pop(), optional, specs[0].is_file)
 
 
 def _check_whole(loaded: StudyFile) -> None:

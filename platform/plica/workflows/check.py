@@ -85,6 +85,6 @@ def _resources(resources: Resources) -> str:
 
 
 def _cache_bytes(prepared: Prepared, cache: Cache) -> int:
-    files = {name: spec for name, spec in prepared.decoded_as.items() if spec.kind != "text"}
+    files = {name: spec for name, spec in prepared.decoded_as.items() if spec.is_file}
     stored = [decoded_pieces(cache, spec, prepared.cohort.cells[n]) for n, spec in files.items()]
     return sum(pieces.nbytes for pieces in stored)

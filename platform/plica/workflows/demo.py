@@ -42,10 +42,10 @@ def _ask_over_http(bundle: Bundle, manifest: Path) -> None:
         row = next(csv.DictReader(file))
     files, fields = {}, {}
     for name, spec in bundle.read().settings.inputs.items():
-        if spec.kind == "text":
-            fields[name] = row[spec.column]
-        else:
+        if spec.is_file:
             files[name] = (manifest.parent / row[spec.column]).read_bytes()
+        else:
+            fields[name] = row[spec.column]
     with socket.create_server((LOOPBACK, 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory(prefix="plica-") as store:

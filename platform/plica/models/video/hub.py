@@ -11,7 +11,7 @@ from plica.study.inputs import VideoInput
 
 
 def from_hub(spec: VideoInput, assets: Path | None, drop_last: NonNegativeInt = 0) -> Encoder:
-    if drop_last:
+    if drop_last:  # only an image backbone takes it, and its builder checks it
         return per_frame(spec, assets)
     # These import transformers, which takes seconds and which a timm model does not need.
     match read_config(repository(spec.backbone, spec, assets)).get("model_type"):

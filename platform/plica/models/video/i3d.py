@@ -4,6 +4,7 @@ from pathlib import Path
 
 from torch import nn
 
+from plica.models.image.pixels import IMAGENET
 from plica.models.video.clips import KINETICS, image_source, require_multiples
 from plica.models.video.resnet import ZOO, ResidualEncoder, load_resnet, load_zoo, resnet50
 from plica.models.weights import read_state
@@ -36,6 +37,7 @@ def _build(
         ),
     )
     if source := image_source(spec, assets, start_from):
-        return ResidualEncoder(spec, load_resnet(net, read_state(source), source), net, width)
+        load_resnet(net, read_state(source), source)
+        return ResidualEncoder(spec, IMAGENET, net, width)
     load_zoo(net, spec, assets, published)
     return ResidualEncoder(spec, KINETICS, net, width)

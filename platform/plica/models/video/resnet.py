@@ -7,7 +7,7 @@ import torch
 from pytorchvideo.models.resnet import ResBlock, ResStage, create_resnet
 from torch import Tensor, nn
 
-from plica.models.image.pixels import IMAGENET, Statistics
+from plica.models.image.pixels import Statistics
 from plica.models.video.clips import ClipEncoder, renamed
 from plica.models.weights import State, load_strictly, read_state, weights_source
 from plica.study.inputs import VideoInput
@@ -69,8 +69,8 @@ def load_zoo(net: Any, spec: VideoInput, assets: Path | None, published: str | N
         load_strictly(net, renamed(read_state(source), {r"^blocks\.\d\.proj\.": None}), source)
 
 
-def load_resnet(net: Any, state: State, source: str) -> Statistics:
-    """Load a ResNet-50 in torchvision's or MMAction2's layout, and give its pixel statistics.
+def load_resnet(net: Any, state: State, source: str) -> None:
+    """Load a ResNet-50 in torchvision's or MMAction2's layout.
 
     An image kernel fills the middle of a temporal one, so a still clip gives the image's features.
     """
@@ -92,4 +92,3 @@ def load_resnet(net: Any, state: State, source: str) -> Statistics:
             reach = own.shape[2] // 2
             state[key] = torch.stack([still] * reach + [kernel] + [still] * reach, dim=2)
     load_strictly(net, state, source)
-    return IMAGENET

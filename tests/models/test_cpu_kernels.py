@@ -1,6 +1,7 @@
 import pytest
 import torch
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from plica.models.cpu_kernels import CpuKernels
 
@@ -36,6 +37,15 @@ def test_a_row_with_nothing_to_attend_to_is_finite():
     with CpuKernels(), torch.autocast("cpu", torch.bfloat16):
         results = attend(attn_mask=torch.zeros(9, 9, dtype=torch.bool))
     assert all(result.isfinite().all() for result in results)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_recomputed_block_drops_the_same_values_again(reentrant):
+    ones = torch.ones(1000, requires_grad=True)
+    with CpuKernels():
+        dropped = checkpoint(torch.nn.Dropout(0.5), ones, use_reentrant=reentrant)
+    dropped.sum().backward()
+    assert ones.grad.equal(dropped)
 
 
 @pytest.mark.parametrize("chance", [0.1, 0.5, 0.9])

@@ -19,7 +19,15 @@ class CpuKernels(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return _STAND_INS.get(func, func)(*args, **(kwargs or {}))
+        if func in _STAND_INS and not _will_be_recomputed():
+            func = _STAND_INS[func]
+        return func(*args, **(kwargs or {}))
+
+
+def _will_be_recomputed() -> bool:
+    """Activation checkpointing runs a block again in the backward pass, outside the mode."""
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+    return hooks is not None or not torch.is_grad_enabled()
 
 
 def _attention(
@@ -40,9 +48,7 @@ def _attention(
         )
     scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
     if attn_mask is not None:
-        bias = (
-            torch.where(attn_mask, 0.0, -torch.inf) if attn_mask.dtype == torch.bool else attn_mask
-        )
+        bias = attn_mask if attn_mask.is_floating_point() else attn_mask.float().log()
         # Finite, so that a row with nothing to attend to gives no NaN.
         scores = scores + bias.to(scores.dtype).clamp(min=torch.finfo(scores.dtype).min / 2)
     return _dropout(scores.softmax(dim=-1), dropout_p) @ value

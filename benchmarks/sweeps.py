@@ -23,6 +23,7 @@ def main(
     rates: Annotated[int, typer.Option(help="Trials of each sort.")] = 1,
     against: Annotated[str, typer.Option(help="Of usual, one-fit and ludwig.")] = "usual,one-fit",
     sample: Annotated[bool, typer.Option(help="Rivals run one trial of each sort.")] = False,
+    one_fold: Annotated[bool, typer.Option(help="With --sample: and only its first fold.")] = False,
     workers: int = 1,
     prune: bool = False,
     repeats: int = 3,
@@ -46,6 +47,10 @@ def main(
             command = [*PLICA, "sweep", study, "--out", run.path, *(f"--set={s}" for s in settings)]
             ours = timed(command, folder / "cache")
             table, plan, risks = _as_plica_ran(run, workload, sample)
+            times = rates * (len(plan["folds"]) if one_fold else 1)
+            if one_fold:
+                plan["folds"] = plan["folds"][:1]
+                risks = risks[risks["fold"] == plan["folds"][0]]
             folds = sum(len(run.finished_folds(trial)) for trial in run.trials())
             training = sum(trial.seconds for trial in run.trials())
             inside = {"folds": folds, "seconds_a_fold": training / folds}
@@ -59,7 +64,7 @@ def main(
                 theirs = timed([*rivals[rival], own / "plan.json"])
                 risks = pd.concat(map(pd.read_parquet, own.glob("*.parquet")))
                 # Scaled up by CPU time, as if the rival kept every core busy: that favours it.
-                whole = theirs.cpu_seconds / CORES * rates if sample else theirs.seconds
+                whole = theirs.cpu_seconds / CORES * times if sample else theirs.seconds
                 ratio = {"whole_seconds": whole, "ratio": whole / ours.seconds}
                 measured.setdefault(rival, []).append(_figures(theirs, table, risks) | ratio)
             if keep and repeat == repeats - 1:
@@ -96,7 +101,7 @@ def _as_plica_ran(
 def _figures(time: Timed, table: pd.DataFrame, risks: pd.DataFrame) -> dict[str, float]:
     """`auroc` is the best trial's, over rows and uncorrected, so that it is the same for all."""
     by_row = risks.pivot_table("risk", "row", "trial")
-    auroc = max(roc_auc_score(table["y"], by_row[trial]) for trial in by_row)
+    auroc = max(roc_auc_score(table["y"][by_row.index], by_row[trial]) for trial in by_row)
     resources = {"cpu_seconds": time.cpu_seconds, "peak_mib": time.peak_mib}
     return {"seconds": time.seconds, "auroc": auroc} | resources
 

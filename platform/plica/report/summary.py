@@ -18,6 +18,7 @@ from plica.stats.decoder import Decoder
 from plica.stats.describe import beyond_baseline, describe
 from plica.stats.intervals import LEVEL
 from plica.stats.metrics import METRICS
+from plica.stats.names import History
 from plica.stats.objective import Objective
 from plica.stats.readers import compare_readers
 from plica.stats.resampling import score
@@ -26,7 +27,6 @@ from plica.stats.unseen import fixed_scorers, nested_scorers
 from plica.study.space import sampler_in_effect
 
 Summary = dict[str, Any]
-History = list[dict[str, float]]
 
 
 def summarise(

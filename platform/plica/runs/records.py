@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel
 
+from plica.stats.names import History
 from plica.study.schema import Study
 
 FORMAT = 1
@@ -68,6 +69,6 @@ class FoldResult:
     """The manifest rows that were scored."""
     probabilities: dict[str, np.ndarray]
     """For each task, rows x classes."""
-    history: list[dict[str, float]]
+    history: History
     """For each epoch: `loss`, `lr`, and `<task>/loss` and `<task>/accuracy`, on training data."""
     seconds: float

@@ -1,4 +1,7 @@
-"""The names that `search.metric` may use. No imports: reading a study file stays fast."""
+"""The names of what is measured. No imports: reading a study file stays fast."""
+
+History = list[dict[str, float]]
+"""For each epoch of training: `loss`, `lr`, `<task>/loss` and `<task>/accuracy`."""
 
 SEARCH_METRICS = (
     "auroc",

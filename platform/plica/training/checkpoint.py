@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from upath import UPath
 
-from plica.storage import write_atomically
-
-History = list[dict[str, float]]
+from plica.stats.names import History
+from plica.storage import read_whole, write_atomically
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Checkpoint:
         """The finished epochs: none if nothing was saved."""
         if not self.path.exists():
             return []
-        content = io.BytesIO(self.path.read_bytes())
+        content = io.BytesIO(read_whole(self.path))
         weights, moments, history = torch.load(content, map_location="cpu", weights_only=True)
         network.load_state_dict(weights, strict=False)
         optimiser.load_state_dict(moments)

@@ -12,8 +12,9 @@ from plica.models.build import build_encoder
 from plica.models.encoder import Encoder
 from plica.models.network import Network, StoredFeatures
 from plica.models.readout import Readout, Standardiser
+from plica.stats.names import History
 from plica.study.settings import Settings
-from plica.training.checkpoint import Checkpoint, History
+from plica.training.checkpoint import Checkpoint
 from plica.training.features import frozen_encoder
 from plica.training.feed import Examples, Feed
 from plica.training.group import Group

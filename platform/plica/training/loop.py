@@ -10,7 +10,8 @@ from plica.errors import TrainingError
 from plica.models.build import set_training
 from plica.models.encoder import Encoder
 from plica.models.network import Network
-from plica.training.checkpoint import Checkpoint, History
+from plica.stats.names import History
+from plica.training.checkpoint import Checkpoint
 from plica.training.feed import Examples, Feed
 from plica.training.group import Group
 from plica.training.optimiser import make_optimiser, rate_share

@@ -33,6 +33,16 @@ def test_attention_and_its_gradients_are_torchs(settings):
         torch.testing.assert_close(attend(**settings), expected)
 
 
+@pytest.mark.parametrize("bias", [False, True])
+@pytest.mark.parametrize("shape", [(3, 256), (256, 256), (2, 256, 256), (2, 3, 256, 256)])
+def test_scoring_gives_torchs_linear_layer(shape, bias):
+    layer, strided = torch.nn.Linear(shape[-2], 128, bias), torch.randn(shape).mT
+    with torch.inference_mode():
+        expected = layer(strided)
+        with CpuKernels():
+            torch.testing.assert_close(layer(strided), expected)
+
+
 def test_a_row_with_nothing_to_attend_to_is_finite():
     with CpuKernels(), torch.autocast("cpu", torch.bfloat16):
         results = attend(attn_mask=torch.zeros(9, 9, dtype=torch.bool))

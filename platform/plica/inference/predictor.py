@@ -10,6 +10,7 @@ from plica.errors import InputError
 from plica.hardware import best_device, place, to_device
 from plica.inference.cases import Case, CaseReader, Request, Value
 from plica.inference.timeline import Footage, find_footage, timeline
+from plica.models.cpu_kernels import cpu_kernels
 from plica.models.encoder import Encoder
 from plica.models.network import Inputs
 from plica.runs.bundle import Bundle
@@ -115,7 +116,9 @@ class Predictor:
         for start in range(0, len(case.shares), step):
             chosen = slice(start, start + step)
             present = to_device(case.present[chosen], self.device)
-            logits = self._forward(self.inputs(case, chosen), present)
+            inputs = self.inputs(case, chosen)
+            with cpu_kernels(self.device):
+                logits = self._forward(inputs, present)
             outputs.append([z.softmax(dim=1).cpu().numpy() for z in logits])
         by_task = zip(self.record.classes, zip(*outputs, strict=True), strict=True)
         return {task: np.concatenate(parts) for task, parts in by_task}

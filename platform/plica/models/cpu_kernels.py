@@ -1,6 +1,7 @@
-"""Stand-ins for the two operations that torch trains slowly on a CPU in bf16."""
+"""Stand-ins for the operations that torch runs slowly on a CPU."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -8,26 +9,43 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+Kernel = Callable[..., Any]
 _MOST_TOKENS = 512
 """Written-out attention keeps tokens x tokens values for each head, which the fused one spares."""
 _LEVELS = 2**16
+_FEWEST_PRODUCTS = 2**22
+"""Below this many in a linear layer, converting its input costs more than it saves."""
 
 
 class CpuKernels(TorchFunctionMode):
     """Inside it, any library's backbone uses these. They differ by rounding and random draws."""
 
     def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+        self, func: Kernel, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if func in _STAND_INS and not _will_be_recomputed():
-            func = _STAND_INS[func]
+        if not torch.is_grad_enabled():
+            func = _FOR_SCORING.get(func, func)
+        elif func in _FOR_TRAINING and not _will_be_recomputed():
+            func = _FOR_TRAINING[func]
         return func(*args, **(kwargs or {}))
+
+
+def cpu_kernels(device: torch.device) -> AbstractContextManager[Any]:
+    return CpuKernels() if device.type == "cpu" else nullcontext()
 
 
 def _will_be_recomputed() -> bool:
     """Activation checkpointing runs a block again in the backward pass, outside the mode."""
-    hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
-    return hooks is not None or not torch.is_grad_enabled()
+    return torch._C._autograd._top_saved_tensors_default_hooks(False) is not None
+
+
+def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """In fp32 torch calls MKL, which on AMD's processors has half of oneDNN's speed."""
+    plain = input.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    large = weight.ndim == 2 and input.numel() * len(weight) >= _FEWEST_PRODUCTS
+    if plain and large and torch.backends.mkldnn.is_available():
+        return functional.linear(input.to_mkldnn(), weight, bias).to_dense()
+    return functional.linear(input, weight, bias)
 
 
 def _attention(
@@ -64,7 +82,8 @@ def _dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool
     return input.mul_(factors) if inplace else input * factors
 
 
-_STAND_INS: dict[Callable[..., Any], Callable[..., Any]] = {
+_FOR_SCORING: dict[Kernel, Kernel] = {functional.linear: _linear}
+_FOR_TRAINING: dict[Kernel, Kernel] = {
     functional.scaled_dot_product_attention: _attention,
     functional.dropout: _dropout,
 }

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import torch
 from torch import Tensor, nn
 
-from plica.models.cpu_kernels import CpuKernels
+from plica.models.cpu_kernels import cpu_kernels
 from plica.models.encoder import Encoder
 from plica.models.readout import Readout
 
@@ -33,8 +33,7 @@ class Network(nn.Module):
         with ExitStack() as modes:
             if self.training and self.bf16:
                 modes.enter_context(torch.autocast(present.device.type, torch.bfloat16))
-                if present.is_cpu:
-                    modes.enter_context(CpuKernels())
+                modes.enter_context(cpu_kernels(present.device))
             features = [
                 _encode(encoder, tensors, mix).float()
                 for encoder, tensors in zip(self.encoders, inputs, strict=True)

@@ -13,6 +13,7 @@ from plica.hardware import place, uses_bf16
 from plica.kinds import kind_of
 from plica.kinds.kind import DRAWS
 from plica.models.build import build_encoder
+from plica.models.cpu_kernels import cpu_kernels
 from plica.models.encoder import Encoder
 from plica.models.own import is_own
 from plica.storage import digest
@@ -78,7 +79,8 @@ class FrozenFeatures:
         features = []
         for at in np.split(np.arange(len(rows)), range(step, len(rows), step)):
             inputs = self._decoded.batch(self._encoder, rows[at], numbers[at], treatment[at])
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=bf16):
+            precision = torch.autocast(self.device.type, torch.bfloat16, enabled=bf16)
+            with precision, cpu_kernels(self.device):
                 features.append(self._encoder(*inputs).float())
         return Shard(torch.cat(features).cpu().numpy(), counts)
 

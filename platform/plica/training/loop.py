@@ -8,6 +8,7 @@ import torch
 
 from plica.errors import TrainingError
 from plica.models.build import set_training
+from plica.models.cpu_kernels import cpu_kernels
 from plica.models.encoder import Encoder
 from plica.models.network import Network
 from plica.stats.names import History
@@ -80,7 +81,8 @@ def predict_rows(
     outputs = []
     for start in range(0, len(own), size):
         batch = feed.plain_batch(network, own[start : start + size])
-        outputs.append([z.softmax(dim=1) for z in network(batch.inputs, batch.present)])
+        with cpu_kernels(feed.device):
+            outputs.append([z.softmax(dim=1) for z in network(batch.inputs, batch.present)])
     local = [torch.cat(parts).cpu().numpy() for parts in zip(*outputs, strict=True)]
     everyone = zip(*filter(None, group.gather(local)), strict=True)
     counts = feed.counts[rows]

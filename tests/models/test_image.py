@@ -58,7 +58,7 @@ FOLDERS = {
     [
         *BUILT_IN,
         *FOLDERS,
-        *(f"{name} shortened" for name in FOLDERS if name.startswith("timm")),
+        *(f"{name} stages" for name in FOLDERS if name.startswith("timm")),
         pytest.param(RESNET, marks=pytest.mark.slow),
         pytest.param(DINO, marks=pytest.mark.slow),
         pytest.param("microsoft/resnet-50", marks=pytest.mark.long),
@@ -66,13 +66,11 @@ FOLDERS = {
     ],
 )
 def test_adapts_explains_and_rebuilds_at_a_size_of_its_own(backbone, tmp_path):
-    backbone, _, shortened = backbone.partition(" ")
+    backbone, _, stages = backbone.partition(" ")
     if backbone in FOLDERS:
         save, family, arguments = FOLDERS[backbone]
         backbone = save(tmp_path / "model", family, **arguments)
-    spec = image(
-        backbone, size=(64, 128), adapt="lora", options={"drop_last": 1} if shortened else {}
-    )
+    spec = image(backbone, size=(64, 128), adapt="lora", options={"stages": 2} if stages else {})
     encoder, pictures, seen = build_encoder(spec), torch.rand(2, 3, 64, 128), []
     encoder.to(memory_format=torch.channels_last)
     encoder.heat_layer().register_forward_hook(lambda *call: seen.append(call[2]))
@@ -113,21 +111,26 @@ def test_hub_models_give_their_librarys_features_and_load_again_offline(monkeypa
 
 
 @pytest.mark.slow
-def test_a_shortened_model_pools_the_stage_before_its_last():
-    pictures, whole = torch.rand(1, 3, 56, 56), build_encoder(image(RESNET, size=56))
+def test_stages_gives_each_channels_mean_and_spread():
+    pictures, whole = torch.rand(1, 3, 64, 64), build_encoder(image(RESNET, size=64))
     seen = []
-    whole.model.layer3.register_forward_hook(lambda *call: seen.append(call[2]))
+    for stage in (whole.model.layer3, whole.model.layer4):
+        stage.register_forward_hook(lambda *call: seen.append(call[2]))
     whole(pictures)
-    shortened = build_encoder(image(RESNET, size=56, options={"drop_last": 1}))
-    torch.testing.assert_close(shortened(pictures), seen[0].mean((2, 3)))
-    assert not any("layer4" in key for key in shortened.state_dict())
-    for backbone, drop, message in [
+    means = [grid.mean((2, 3)) for grid in seen]
+    spreads = [grid.std((2, 3), correction=0) for grid in seen]
+    features = build_encoder(image(RESNET, size=64, options={"stages": 2}))(pictures)
+    torch.testing.assert_close(features, torch.cat(means + spreads, dim=1), atol=2e-3, rtol=0)
+
+    uneven = build_encoder(image(RESNET, size=(100, 132), options={"stages": 4}))
+    assert uneven(torch.rand(1, 3, 100, 132)).shape == (1, 2 * (64 + 128 + 256 + 512))
+    for backbone, stages, message in [
         (RESNET, 9, "Lower"),
-        (RESNET, -1, "equal to 0"),
+        (RESNET, 0, "than 0"),
         (DINO, 1, "timm"),
     ]:
         with pytest.raises(StudyError, match=message):
-            build_encoder(image(backbone, options={"drop_last": drop}))
+            build_encoder(image(backbone, options={"stages": stages}))
 
 
 def test_a_folders_own_pixel_statistics_are_used(tmp_path):

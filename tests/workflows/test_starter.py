@@ -98,7 +98,9 @@ def test_a_hospitals_own_headings(tmp_path, table):
     assert loaded.study.data.subject == "PatientID"
     assert inputs(loaded) == {"path": "image", "Befund für Ärzte": "text"}
     assert loaded.sources["report"].optional
-    assert loaded.study.model == {}  # a report that may be missing cannot be the only input
+    assert (
+        "inputs" not in loaded.study.model
+    )  # a report that may be missing cannot be the only input
 
 
 def test_an_mp4_without_pictures_is_a_voice(tmp_path, table):

@@ -18,7 +18,7 @@ from plica.storage import Location, locate
 from plica.study.schema import Task
 from plica.workflows.guesses import Guesses, guess_columns
 
-_RESNET = {"backbone": "timm/resnet18.a1_in1k", "options": {"drop_last": {"choice": [0, 1]}}}
+_RESNET = {"backbone": "timm/resnet18.a1_in1k", "options": {"stages": 4}}
 _PICTURES: list[dict[str, Any]] = [_RESNET, {"backbone": "facebook/dinov2-small"}]
 _WHISPER = {"backbone": "openai/whisper-tiny", "options": {"layer": {"choice": [1, 2, 4]}}}
 STARTERS: dict[str, list[dict[str, Any]]] = {
@@ -29,6 +29,8 @@ STARTERS: dict[str, list[dict[str, Any]]] = {
 }
 """For each kind of input, the settings to choose between."""
 ON_A_GPU = {"adapt": {"choice": ["frozen", "lora", "full"]}}
+MODEL = {"dropout": {"uniform": [0.1, 0.9]}}
+"""Before a linear head, dropout acts as a ridge penalty. The best one depends on the data."""
 TRAINING = {"epochs": {"choice": [10, 30]}, "lr": {"loguniform": [3e-5, 1e-3]}}
 
 _PICTURES_PER_CORE = 1000
@@ -79,6 +81,8 @@ def starter_study(
         *_inputs(table, guesses, machine, thrifty),
         "tasks:",
         *_task(table, guesses),
+        "model:",
+        *_block(MODEL, "  "),
         *_ablation(table, guesses),
         "training:",
         *_block(TRAINING, "  "),
@@ -116,7 +120,6 @@ def _input_names(guesses: Guesses) -> list[str]:
 def _ablation(table: pd.DataFrame, guesses: Guesses) -> Iterator[str]:
     names = _input_names(guesses)
     if len(names) > 1 and (table[list(_chosen_inputs(guesses))] != "").all(axis=None):
-        yield "model:"
         options = {"choice": [names, *([name] for name in names)]}
         yield f"  inputs: {_yaml(options)}  # together, and each alone"
 

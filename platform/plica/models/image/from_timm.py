@@ -1,11 +1,14 @@
 """Image models from timm."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 from torch import Tensor
+from torch.nn import functional
 
 from plica.errors import StudyError
 from plica.models.image.library import LibraryEncoder
@@ -34,30 +37,44 @@ class TimmEncoder(LibraryEncoder):
         (folder / "config.json").write_text(json.dumps(self._config))
 
 
-class ShortenedEncoder(TimmEncoder):
-    """Ends at an earlier stage or block, which is less bound to the pretraining's classes."""
+class StagesEncoder(TimmEncoder):
+    """Each channel's mean and spread in the last few stages or blocks.
 
-    def __init__(self, spec: PictureInput, model: Any, config: dict[str, Any], drop: int) -> None:
+    Earlier stages describe texture, and are less bound to the pretraining's classes.
+    """
+
+    def __init__(self, spec: PictureInput, model: Any, config: dict[str, Any], count: int) -> None:
         try:
-            self._last = model.prune_intermediate_layers([-1 - drop], prune_norm=True)
+            self._stages = model.prune_intermediate_layers(count, prune_norm=True)
         except (AttributeError, AssertionError):
             raise StudyError(
-                f"Backbone {spec.backbone!r} cannot drop its last {drop} stages. Lower drop_last."
+                f"Backbone {spec.backbone!r} cannot give its last {count} stages. "
+                "Lower or remove options.stages."
             ) from None
         super().__init__(spec, model, config)
         self.leading_tokens = 0
 
     def trunk(self, *tensors: Tensor) -> Tensor:
-        [grid] = self.model.forward_intermediates(
-            *tensors, indices=self._last, stop_early=True, intermediates_only=True
+        grids = self.model.forward_intermediates(
+            *tensors, indices=self._stages, intermediates_only=True
         )
-        return self.places(grid).mean((2, 3))
+        squares = [(grid - grid.mean((2, 3), keepdim=True)).square() for grid in grids]
+        # All on the last stage's grid, so that a heat map accounts for every feature.
+        cells = torch.cat([_coarsened(grid, grids[-1]) for grid in (*grids, *squares)], dim=1)
+        mean, variance = self.places(cells).float().mean((2, 3)).chunk(2, dim=1)
+        return torch.cat([mean, (variance + 1e-6).sqrt()], dim=1)
 
     def as_grid(self, activation: Tensor) -> Tensor:
         return activation[0]
 
 
-def from_timm(spec: PictureInput, assets: Path | None, drop_last: int = 0) -> TimmEncoder:
+def _coarsened(grid: Tensor, like: Tensor) -> Tensor:
+    """Adaptive pooling would do, but exports to ONNX only where the sizes divide."""
+    kernel = [math.ceil(int(grid.shape[axis]) / int(like.shape[axis])) for axis in (2, 3)]
+    return functional.avg_pool2d(grid, kernel, ceil_mode=True)
+
+
+def from_timm(spec: PictureInput, assets: Path | None, stages: int | None = None) -> TimmEncoder:
     config = read_config(repository(spec.backbone, spec, assets))
     if not timm.is_model(config["architecture"]):
         raise StudyError(
@@ -85,6 +102,6 @@ def from_timm(spec: PictureInput, assets: Path | None, drop_last: int = 0) -> Ti
         ) from error
     model.pretrained_cfg.pop("state_dict", None)  # or the weights stay in memory twice
     model.reset_classifier(0)
-    if drop_last:
-        return ShortenedEncoder(spec, model, config, drop_last)
+    if stages:
+        return StagesEncoder(spec, model, config, stages)
     return TimmEncoder(spec, model, config)

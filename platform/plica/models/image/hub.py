@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import NonNegativeInt
+from pydantic import PositiveInt
 
 from plica.errors import StudyError
 from plica.models.image.library import LibraryEncoder
@@ -11,15 +11,15 @@ from plica.study.inputs import PictureInput
 
 
 def from_hub(
-    spec: PictureInput, assets: Path | None, drop_last: NonNegativeInt = 0
+    spec: PictureInput, assets: Path | None, stages: PositiveInt | None = None
 ) -> LibraryEncoder:
     # Each library takes seconds to import, so only the one that is needed is.
     if "architecture" in read_config(repository(spec.backbone, spec, assets)):
         from plica.models.image.from_timm import from_timm
 
-        return from_timm(spec, assets, drop_last)
-    if drop_last:
-        raise StudyError(f"Backbone {spec.backbone!r} is not from timm. Remove drop_last.")
+        return from_timm(spec, assets, stages)
+    if stages:
+        raise StudyError(f"Backbone {spec.backbone!r} is not from timm. Remove options.stages.")
 
     from plica.models.image.from_transformers import from_transformers
 

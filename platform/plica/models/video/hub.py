@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import NonNegativeInt
+from pydantic import PositiveInt
 
 from plica.models.encoder import Encoder
 from plica.models.video.per_frame import per_frame
@@ -10,8 +10,8 @@ from plica.models.weights import read_config, repository
 from plica.study.inputs import VideoInput
 
 
-def from_hub(spec: VideoInput, assets: Path | None, drop_last: NonNegativeInt = 0) -> Encoder:
-    if drop_last:  # only an image backbone takes it, and its builder checks it
+def from_hub(spec: VideoInput, assets: Path | None, stages: PositiveInt | None = None) -> Encoder:
+    if stages:  # only an image backbone takes it, and its builder checks it
         return per_frame(spec, assets)
     # These import transformers, which takes seconds and which a timm model does not need.
     match read_config(repository(spec.backbone, spec, assets)).get("model_type"):

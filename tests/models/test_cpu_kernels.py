@@ -34,7 +34,7 @@ def test_attention_and_its_gradients_are_torchs(settings):
 
 
 @pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize("shape", [(3, 256), (256, 256), (2, 256, 256), (2, 3, 256, 256)])
+@pytest.mark.parametrize("shape", [(3, 256), (256, 256), (2, 256, 256), (2, 1, 3, 1, 256, 64)])
 def test_scoring_gives_torchs_linear_layer(shape, bias):
     layer, strided = torch.nn.Linear(shape[-2], 128, bias), torch.randn(shape).mT
     with torch.inference_mode():

@@ -44,7 +44,8 @@ def _linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     plain = input.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     large = weight.ndim == 2 and input.numel() * len(weight) >= _FEWEST_PRODUCTS
     if plain and large and torch.backends.mkldnn.is_available():
-        return functional.linear(input.to_mkldnn(), weight, bias).to_dense()
+        rows = input.reshape(-1, input.shape[-1]).to_mkldnn()
+        return functional.linear(rows, weight, bias).to_dense().view(*input.shape[:-1], -1)
     return functional.linear(input, weight, bias)
 
 

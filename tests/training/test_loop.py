@@ -128,6 +128,29 @@ def test_a_frozen_encoder_is_loaded_once_for_all_trials(learner, monkeypatch):
     assert later.predict(network, np.arange(50, 80))["side"].shape == (30, 3)
 
 
+def test_a_frozen_encoder_that_changed_is_not_bundled(learner, monkeypatch):
+    frozen = learner({"inputs.open.adapt": "frozen"})
+    network, _ = frozen.train(np.arange(50), 0)
+    frozen.standalone(network)
+    torch.manual_seed(1)
+    monkeypatch.setattr(features, "frozen_encoder", features.build_encoder)
+    with pytest.raises(TrainingError, match="have changed since"):
+        frozen.standalone(network)
+
+
+def test_features_follow_an_encoders_assets_as_well_as_its_weights(learner, monkeypatch):
+    frozen, digests = learner({"inputs.open.adapt": "frozen"}).feed.frozen("open"), set()
+    for vocabulary in ("old", "new"):
+        monkeypatch.setattr(
+            type(frozen._encoder),
+            "save_assets",
+            lambda _, folder, text=vocabulary: (folder / "tokenizer.json").write_text(text),
+        )
+        run = features.FrozenFeatures(Cache(vocabulary), frozen.specs, frozen.cells, frozen.device)
+        digests.add(run._weights)
+    assert len(digests) == 2
+
+
 def test_mixup_blends_targets_as_it_blends_inputs(learner):
     mixing = learner({"training.mixup": 1.0, "training.balance": False})
     batch = first_batch(mixing, np.arange(32))

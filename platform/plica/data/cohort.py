@@ -11,6 +11,7 @@ from plica.data.manifest import Manifest
 from plica.errors import InputError, StudyError
 from plica.storage import digest
 from plica.study.load import StudyFile
+from plica.study.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Cohort:
             self.classes,
             {task: labels.tolist() for task, labels in self.labels.items()},
         )
+
+    def mirrors_in(self, settings: Settings) -> dict[str, np.ndarray] | None:
+        """None if this trial does not flip."""
+        return None if settings.training.flip == "none" else self.mirrors
 
     def label_names(self, task: str) -> pd.Series:
         """By manifest row; missing where masked."""
@@ -64,7 +69,7 @@ def check_cases(manifest: Manifest, column: str, labels: np.ndarray) -> None:
 
 def _mirrors(loaded: StudyFile, classes: dict[str, list[str]]) -> dict[str, np.ndarray] | None:
     mirror = loaded.study.mirror
-    if mirror is None or all(point.settings.training.flip == "none" for point in loaded.variants):
+    if mirror is None or not loaded.may_flip:
         return None
     mirrors = {name: mirrored_classes(name, labels, mirror) for name, labels in classes.items()}
     for name, twins in mirrors.items():

@@ -53,7 +53,7 @@ class Plan:
         return self.study.validation.seed + split.repeat
 
     def key(self, settings: Settings, split: Split) -> str:
-        """Names the result of training drawn `settings` on `split`."""
+        """Names the result of training a trial's resolved `settings` on `split`."""
         rows = [hashlib.sha256(r.tobytes()).hexdigest() for r in (split.train, split.scored)]
         return digest(self._data, settings.model_dump(), rows, self.seed(split))
 

@@ -82,8 +82,8 @@ class Schedule:
             bundle, origin = Bundle(self.plan.run.bundle_path(task)), None
             if trial := winners.get(task):
                 settings = search.settings[trial.name]
-                key = self.plan.key(settings, self.plan.splits.final)
-                origin = digest(key, study.name, study.sensitivities)
+                keys = [fold.key for fold in trial.folds if fold.split == "validation"]
+                origin = digest(keys, study.name, study.sensitivities)
             if bundle.exists() and bundle.read().origin != origin:
                 bundle.remove()  # an earlier winner must not pass for this one
             if trial and origin and study.search.refit and not bundle.exists():

@@ -11,7 +11,6 @@ from plica.search.plan import Plan
 from plica.search.proposals import Proposer
 from plica.stats.objective import score_trial
 from plica.study.settings import Settings
-from plica.study.space import Point
 
 _FAILURES_TO_GIVE_UP = 3
 
@@ -30,7 +29,8 @@ class Search:
         self._running = Counter[str]()
         self._used_up = False
         for trial in earlier:
-            self._add(trial, self.proposer.recall(trial.parameters))
+            self.proposer.recall(trial.parameters)
+            self._add(trial)
             if trial.status in ("running", "failed"):  # a failure's cause may have been mended
                 trial.status, trial.reason = "running", None
                 self._to_resume.append(trial)
@@ -134,14 +134,15 @@ class Search:
             parameters=point.parameters,
             settings=point.chosen,
             resolved=with_backbone_defaults(point.settings).model_dump(mode="json"),
-            folds=self.plan.folds(point.settings, self.outer_fold),
         )
-        return self._add(trial, point)
-
-    def _add(self, trial: TrialRecord, point: Point) -> TrialRecord:
-        self.trials.append(trial)
-        self.settings[trial.name] = point.settings
+        self._add(trial)
+        trial.folds = self.plan.folds(self.settings[trial.name], self.outer_fold)
         return trial
+
+    def _add(self, trial: TrialRecord) -> None:
+        self.trials.append(trial)
+        # As stored, so that neither a backbone's defaults nor a later release's change a trial.
+        self.settings[trial.name] = Settings.model_validate(trial.resolved)
 
     def _score(self, trial: TrialRecord) -> None:
         table, classes = self.plan.run.predictions([trial]), self.plan.cohort.classes

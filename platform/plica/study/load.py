@@ -53,6 +53,10 @@ class StudyFile:
         return {name: source_of(name, options) for name, options in specs.items()}
 
     @property
+    def may_flip(self) -> bool:
+        return any(point.settings.training.flip != "none" for point in self.variants)
+
+    @property
     def trained_tasks(self) -> list[str]:
         trained = {task for point in self.variants for task in point.settings.weights}
         return [task for task in self.study.tasks if task in trained]
@@ -178,8 +182,7 @@ def _check_whole(loaded: StudyFile) -> None:
     task = study.search.metric.rpartition("/")[0]
     if task and task not in loaded.trained_tasks:
         raise StudyError(f"search.metric: {task} has weight 0, so it is never scored")
-    flips = any(point.settings.training.flip != "none" for point in loaded.variants)
-    if study.mirror and flips and "text" in kinds:
+    if study.mirror and loaded.may_flip and "text" in kinds:
         raise StudyError(
             "tasks: `mirror` would swap a label's side but not its report's. "
             "Set training.flip to none."

@@ -1,7 +1,9 @@
 """Run a frozen encoder once for a data set, for all trials and folds."""
 
 import hashlib
+import tempfile
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -9,6 +11,7 @@ import torch
 from plica.data.cache import Cache, Pieces, Shard, each_piece, shard_rows
 from plica.data.cells import Cell
 from plica.data.decoded import decoded_pieces, shard_key
+from plica.errors import TrainingError
 from plica.hardware import place, uses_bf16
 from plica.kinds import kind_of
 from plica.kinds.kind import DRAWS
@@ -23,6 +26,9 @@ from plica.training.streams import DecodedStream, FeatureStream, Treatment
 
 _BATCH_VALUES = 2**22
 _LARGEST_BATCH = 64
+_PROBED_ROWS = 4
+_DRIFT = 0.05
+"""Processors differ by less than this share of the features' size, even in 16 bits."""
 _NO_EFFECT = {"column", "start", "end", "lora", "joins", "modality_dropout", "augment"}
 
 
@@ -54,6 +60,20 @@ class FrozenFeatures:
             for flipped in sides
         }
         return FeatureStream(versions, self.device)
+
+    @torch.no_grad()
+    def verified_encoder(self) -> Encoder:
+        """Loaded by name once more, and so checked against the features that the search used."""
+        rows = np.flatnonzero([cell.value != "" for cell in self.cells[0]])[:_PROBED_ROWS]
+        stored = self._version(0, False, False).take(rows, 0 * rows)
+        inputs = self._decoded.batch(self._encoder, rows, 0 * rows, Treatment())
+        now = self._encoder(*inputs).float().cpu().numpy()
+        if now.shape != stored.shape or np.linalg.norm(now - stored) > _DRIFT * np.linalg.norm(now):
+            raise TrainingError(
+                f"the files of {self.specs[0].backbone!r} have changed since this run began. "
+                "Restore them, or choose another --out."
+            )
+        return self._encoder
 
     def _version(self, view: int, flipped: bool, bf16: bool) -> Pieces:
         augment = [spec.model_dump(include={"augment"}) for spec in self.specs] if view else None
@@ -94,13 +114,17 @@ class FrozenFeatures:
 
     @cached_property
     def _weights(self) -> str:
-        """A digest of the weights themselves, taken once a run: a name may come to mean others."""
+        """A digest of the weights and assets, taken once a run: a name may come to mean others."""
 
         def measure() -> Shard:
             # A user's code may change while its weights do not, so it is not shared between runs.
             hashed = hashlib.sha256(self.cache.scope.encode() * is_own(self.specs[0].backbone))
             for tensor in self._encoder.state_dict().values():
                 hashed.update(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+            with tempfile.TemporaryDirectory() as assets:
+                self._encoder.save_assets(Path(assets))
+                for file in sorted(filter(Path.is_file, Path(assets).rglob("*"))):
+                    hashed.update(file.read_bytes())
             return Shard(np.frombuffer(hashed.digest(), np.uint8), np.ones(1, int))
 
         stored = self.cache.get(digest(self.cache.scope, self.settings), measure)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from plica.data.cache import Cache, each_piece
+from plica.data.cells import Cell
 from plica.data.cohort import Cohort
 from plica.data.decoded import decoded_pieces
 from plica.data.labels import MASKED
@@ -54,15 +55,13 @@ class Feed:
         self, cohort: Cohort, settings: Settings, cache: Cache, device: torch.device
     ) -> None:
         self.cohort, self.settings, self.device = cohort, settings, device
-        flips = cohort.mirrors is not None and settings.training.flip != "none"
+        self._cache, flips = cache, cohort.mirrors_in(settings) is not None
         self.specs: list[Input] = [settings.inputs[name] for name in settings.encoded]
         self.streams: list[Stream] = []
-        for names in settings.encoded.values():
-            specs: list[Input] = [settings.inputs[name] for name in names]
-            cells = [cohort.cells[name] for name in names]
+        for name in settings.encoded:
+            specs, cells = self._read_by(name)
             if specs[0].adapt == "frozen":
-                features = FrozenFeatures(cache, specs, cells, device)
-                self.streams.append(features.stream(settings.training, flips))
+                self.streams.append(self.frozen(name).stream(settings.training, flips))
             else:
                 pieces = [decoded_pieces(cache, *pair) for pair in zip(specs, cells, strict=True)]
                 self.streams.append(DecodedStream([*map(kind_of, specs)], pieces, device))
@@ -70,6 +69,10 @@ class Feed:
         self.present = np.array(
             [[bool(cell.value) for cell in cohort.cells[name]] for name in settings.encoded]
         ).T
+
+    def frozen(self, name: str) -> FrozenFeatures:
+        """Not kept, since it may hold a large encoder."""
+        return FrozenFeatures(self._cache, *self._read_by(name), self.device)
 
     def examples(self, rows: np.ndarray) -> Examples:
         return Examples(*each_piece(rows, self.counts[rows]))
@@ -129,6 +132,10 @@ class Feed:
             mix,
             [self._floats(target[own] * counted / (target.sum() or 1)) for target in wanted],
         )
+
+    def _read_by(self, encoder: str) -> tuple[list[Input], list[list[Cell]]]:
+        names = self.settings.encoded[encoder]
+        return [self.settings.inputs[n] for n in names], [self.cohort.cells[n] for n in names]
 
     def _hide_inputs(self, present: np.ndarray, random: np.random.Generator) -> np.ndarray:
         chances = [spec.modality_dropout for spec in self.specs]

@@ -15,7 +15,6 @@ from plica.models.readout import Readout, Standardiser
 from plica.stats.names import History
 from plica.study.settings import Settings
 from plica.training.checkpoint import Checkpoint
-from plica.training.features import frozen_encoder
 from plica.training.feed import Examples, Feed
 from plica.training.group import Group
 from plica.training.loop import fit, predict_rows
@@ -65,8 +64,8 @@ class Learner:
     def standalone(self, network: Network) -> Network:
         """The trained network with its frozen encoders put back, to be bundled."""
         encoders = [
-            frozen_encoder(spec) if isinstance(encoder, StoredFeatures) else encoder
-            for encoder, spec in zip(network.encoders, self.feed.specs, strict=True)
+            self.feed.frozen(name).verified_encoder() if isinstance(own, StoredFeatures) else own
+            for own, name in zip(network.encoders, self.settings.encoded, strict=True)
         ]
         return Network(encoders, network.readout)  # type: ignore[arg-type]
 

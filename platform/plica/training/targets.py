@@ -19,8 +19,7 @@ class Targets:
         self.labels = [cohort.labels[task] for task in settings.weights]
         self.flipped = self.labels
         self.flippable: np.ndarray | None = None
-        if cohort.mirrors is not None and settings.training.flip != "none":
-            mirrors = cohort.mirrors
+        if (mirrors := cohort.mirrors_in(settings)) is not None:
             flipped = {
                 task: np.append(mirrors[task], MASKED)[labels]
                 for task, labels in cohort.labels.items()

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 import plica
-from making import write_study
+from making import STILL, write_study
+from plica.models.table import BUILT_IN
 from plica.runs.folder import RunFolder
 from plica.runs.lock import sole_writer
 from plica.search import worker
@@ -112,6 +113,25 @@ def test_a_folder_in_use_or_with_other_files_is_refused(sweep, tmp_path):
         sweep()
     with pytest.raises(plica.InputError, match="holds other files"):
         sweep(out=".")
+    (tmp_path / "mine/cache").mkdir(parents=True)
+    with pytest.raises(plica.InputError, match="holds other files"):
+        sweep(out="mine")
+
+
+def test_a_backbones_default_and_the_schemas_are_different_trials(sweep, trainings):
+    implied = {key: value for key, value in STILL.items() if key != "size"}
+    sweep({"inputs.frame": {"choice": [implied, implied | {"adapt": "frozen"}]}})
+    assert len(trainings) == 2 * 2 + 1
+
+
+def test_a_resumed_run_keeps_its_trials_settings_when_a_default_changes(
+    sweep, trainings, tmp_path, monkeypatch
+):
+    sweep({"search.refit": False})
+    monkeypatch.setitem(BUILT_IN["image"]["cnn_tiny"].defaults, "grey", True)
+    sweep()
+    assert len(trainings) == 2 + 1
+    assert not plica.load(tmp_path / "run/winner").record.settings.inputs["frame"].grey
 
 
 def test_a_hopeless_trial_stops_between_folds_and_optuna_is_told(sweep, monkeypatch, cohorts):

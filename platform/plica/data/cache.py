@@ -41,7 +41,9 @@ class Cache:
             folder.mkdir(mode=0o700, exist_ok=True)  # it holds patients' pictures
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():
-                    write_atomically(UPath(path), self._fetch_or_build(path.name, build))
+                    write_atomically(
+                        UPath(path), self._fetch_or_build(f"{_FOLDER}-{key}.npy", build)
+                    )
         values = np.load(path, mmap_mode="r")
         with path.open("rb") as file:
             file.seek(values.offset + values.nbytes)

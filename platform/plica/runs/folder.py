@@ -35,6 +35,7 @@ class RunFolder:
         self.path = locate(location)
         self.summary_path = self.path / "summary.json"
         self.predictions_path = self.path / "predictions.parquet"
+        self.cache_path = self.path / ".plica-cache"
         self.report_path = self.path / "report.html"
 
     def exists(self) -> bool:

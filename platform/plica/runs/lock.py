@@ -4,7 +4,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from filelock import FileLock, Timeout
 from upath import UPath
@@ -57,7 +57,8 @@ def _lease(path: UPath, taken: InputError) -> Iterator[None]:
 
     def beat() -> None:
         while not released.wait(_HEARTBEAT_SECONDS):
-            path.write_bytes(uuid.uuid4().bytes)
+            with suppress(Exception):  # the sweep may outlast an outage, and so must its lease
+                path.write_bytes(uuid.uuid4().bytes)
 
     heart = threading.Thread(target=beat, daemon=True)
     heart.start()

@@ -20,10 +20,9 @@ from plica.study.load import StudyFile
 def refuse_foreign_folder(run: RunFolder) -> None:
     if run.path.is_file():
         raise InputError(f"--out {run.path} is a file. Name a new folder.")
-    if run.path.exists() and not run.exists():
-        others = {entry.name for entry in run.path.iterdir() if not entry.name.startswith(".")}
-        if others - {"cache"}:
-            raise InputError(f"--out {run.path} holds other files. Name a new or empty folder.")
+    entries = run.path.iterdir() if run.path.exists() and not run.exists() else ()
+    if any(not entry.name.startswith(".") for entry in entries):
+        raise InputError(f"--out {run.path} holds other files. Name a new or empty folder.")
 
 
 def open_run(run: RunFolder, prepared: Prepared) -> RunRecord:

@@ -7,7 +7,7 @@ from plica.audit import audit
 from plica.data.cache import Cache
 from plica.data.decoded import Mapper
 from plica.data.manifest import Manifest, read_study_manifest
-from plica.errors import StudyError
+from plica.errors import PlicaError, StudyError
 from plica.models.own import source_digests, trusting
 from plica.report.summary import Summary
 from plica.runs.bundle import Bundle
@@ -93,11 +93,16 @@ def _plan(
     loaded: StudyFile, manifest: Manifest, run: RunFolder, spread: Mapper | None = None
 ) -> Plan:
     say(f"Reading {len(manifest.rows):,} rows of {len(set(manifest.subjects)):,} subjects.")
-    cache = Cache(shared=run.path / "cache" if spread else None)
-    prepared = prepare(loaded, manifest, cache, spread or map)
+    cache = Cache(shared=run.cache_path if spread else None)
+    try:
+        prepared = prepare(loaded, manifest, cache, spread or map)
+        record = open_run(run, prepared)
+    except PlicaError:
+        remove_tree(run.cache_path)
+        raise
     specs = [spec for settings in trial_variants(loaded) for spec in settings.inputs.values()]
     own_code = source_digests(spec.backbone for spec in specs)
-    record, audited = open_run(run, prepared), audit(prepared, cache)
+    audited = audit(prepared, cache)
     record_cohort(run, record, prepared, audited)
     for finding in audited.findings:
         say(f"Note: {finding['message']}")
@@ -110,7 +115,8 @@ def _search(plan: Plan, slots: int, final: bool, execute: Callable[[Schedule], N
     with progress_bar(schedule):
         execute(schedule)
     # The cache holds patients' pictures, and a run is something that people pass on.
-    for leftover in ("cache", "checkpoints", "leaders"):
+    remove_tree(plan.run.cache_path)
+    for leftover in ("checkpoints", "leaders"):
         remove_tree(plan.run.path / leftover)
     summary = write_results(plan.run)
     write_cards(plan.run, summary)

@@ -23,11 +23,11 @@ class Text(Kind):
         report = str(recording.content)
         if len(report) > MAX_CHARACTERS:
             raise InputError(f"the report is over {MAX_CHARACTERS:,} characters long")
-        report = unicodedata.normalize("NFC", report)
+        report = _tidied(report)
         # Removed, not replaced: a marker in its place would still give the diagnosis away.
-        for word in sorted(self.spec.mask, key=len, reverse=True):
+        for word in sorted(map(_tidied, self.spec.mask), key=len, reverse=True):
             report = re.sub(_whole_word(word), " ", report, flags=re.IGNORECASE)
-        return np.array([" ".join(report.split())], dtype=object)
+        return np.array([_tidied(report)], dtype=object)
 
     def blank(self, *, training: bool) -> np.ndarray:
         return np.array([""], dtype=object)
@@ -36,6 +36,10 @@ class Text(Kind):
         self, pieces: np.ndarray, device: torch.device, draws: Tensor | None = None
     ) -> list[str]:
         return list(pieces)
+
+
+def _tidied(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _whole_word(word: str) -> str:

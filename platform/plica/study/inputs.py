@@ -119,7 +119,7 @@ class TextInput(Input):
     max_tokens: PositiveInt = 256
     """Longer reports are cut here, or at the backbone's own limit."""
     mask: list[Text] = Field(default_factory=list)
-    """Words to blank out, such as those that name the diagnosis."""
+    """Words to remove, with any ending: such as those that name the diagnosis."""
 
 
 AnyInput = Annotated[ImageInput | VideoInput | AudioInput | TextInput, Field(discriminator="kind")]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from making import prepared_study
+from making import STILL, prepared_study
 from plica import InputError, PlicaError
 
 EVERY_ROW = {"data.where": {}}
@@ -84,6 +84,20 @@ def test_subjects_who_share_a_file_are_never_parted(tmp_path, table):
     for seed in range(8):
         for split in prepared(tmp_path, table, validation__seed=seed).splits.searches[None]:
             assert np.isin([0, 1, 22, 23], split.scored).sum() in (0, 4)
+
+
+def test_a_file_links_subjects_across_inputs_too(tmp_path, table):
+    table["closed"] = ["in/23.png", *table["path"][1:]]
+    for seed in range(8):
+        both = {"inputs__closed": STILL | {"column": "closed"}, "validation__seed": seed}
+        for split in prepared(tmp_path, table, **both).splits.searches[None]:
+            assert np.isin([0, 1, 22, 23], split.scored).sum() in (0, 4)
+
+
+def test_a_row_needs_one_input_even_if_each_may_be_missing(tmp_path, table):
+    table.loc[3, "path"] = ""
+    with pytest.raises(InputError, match="line 5: every input is empty"):
+        prepared(tmp_path, table, inputs__frame__modality_dropout=0.1)
 
 
 def test_a_flip_swaps_sides_in_every_task(tmp_path, table):

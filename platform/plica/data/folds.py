@@ -55,12 +55,9 @@ def split_cohort(cohort: Cohort, table: pd.DataFrame, loaded: StudyFile) -> Spli
 def inseparable_groups(cohort: Cohort, inputs: list[str]) -> np.ndarray:
     """A number for each row, shared by one subject's rows and by subjects who share a file."""
     subject, names = pd.factorize(cohort.subjects, sort=True)
-    links = [np.stack([subject, subject])]
-    for name in inputs:
-        digests = np.array([cell.digest for cell in cohort.cells[name]])
-        owners = pd.Series(subject[digests != ""])
-        links.append(np.stack([owners, owners.groupby(digests[digests != ""]).transform("first")]))
-    ends = np.concatenate(links, axis=1)
+    digests = np.array([cell.digest for name in inputs for cell in cohort.cells[name]], str)
+    owners = pd.Series(np.tile(subject, len(inputs))[digests != ""])
+    ends = np.stack([owners, owners.groupby(digests[digests != ""]).transform("first")])
     graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(names), len(names)))
     return connected_components(graph, directed=False)[1][subject]
 

@@ -89,6 +89,9 @@ def read_manifest(
         name: with_digests(read_cells(table, source, path, problems), source, problems)
         for name, source in sources.items()
     }
+    for position, row in enumerate(zip(*cells.values(), strict=True)):
+        if not any(cell.value for cell in row):
+            problems.setdefault(position, ["every input is empty"])
     cases = (subjects + "/" + within).to_numpy(object)
     return Manifest(path, table, rows, subjects.to_numpy(object), cases, cells, problems)
 

@@ -17,6 +17,8 @@ from plica.media.mp3 import encode_sound
 from plica.synthetic import COHORTS, generate
 from recordings import video_bytes
 
+pytestmark = pytest.mark.slow
+
 
 def read(manifest):
     table = pd.read_csv(manifest, dtype=str, keep_default_na=False)
@@ -44,7 +46,6 @@ def table(cohorts):
     return read(cohorts("carcinoma", 80))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", COHORTS)
 def test_a_clean_cohort_has_no_findings(tmp_path, cohorts, name):
     assert audited(tmp_path, read(cohorts(name)), name).findings == []
@@ -109,6 +110,24 @@ def test_restatements_and_ids_are_no_shortcuts_but_a_hospital_is(tmp_path, table
     assert found(result, "same_as_label") == ["zq"]
     declared = audited(tmp_path, table, overrides={"data.subgroups": ["zq", "histopathology"]})
     assert found(declared, "shortcut") == ["hospital", "zq", "recorded"]
+
+
+def test_a_vague_name_does_not_hide_a_perfect_confounder(tmp_path, table):
+    table["image_type"] = np.where(table["diagnosis"] == "carcinoma", "narrow", "white")
+    table["nbi"] = (table["diagnosis"] == "carcinoma").astype(int)
+    result = audited(tmp_path, table)
+    assert (found(result, "shortcut"), found(result, "same_as_label")) == (["nbi"], ["image_type"])
+    declared = audited(tmp_path, table, overrides={"data.subgroups": ["image_type"]})
+    assert found(declared, "shortcut") == ["image_type", "nbi"]
+
+
+def test_a_report_that_only_the_ill_have_is_a_shortcut(tmp_path, table):
+    table.loc[table["diagnosis"] != "carcinoma", "report"] = ""
+    result = audited(tmp_path, table, overrides={"inputs.report.modality_dropout": 0.1})
+    assert (found(result, "shortcut"), found(result, "shortcut", "input")) == (
+        ["presence"],
+        ["report"],
+    )
 
 
 def test_the_locked_labels_are_never_read(tmp_path, table):
@@ -183,6 +202,7 @@ def test_a_class_with_few_subjects(tmp_path, table):
 def test_the_cohort_table_counts_subjects_and_names_nobody(tmp_path, table):
     table["surgeon"] = np.where(table["subject"] < "s003", "Dr Rare", "team")
     table["name"] = "Person " + table["subject"]
+    table["Hospital number"] = table["phone"] = by_subject(table, lambda _, r: r.integers(1e5, 1e6))
     result = audited(tmp_path, table)
     rows = {row[""]: row for row in result.tables["subjects by diagnosis"]}
     assert rows["subjects"] == {"": "subjects", "dysplasia": 40, "carcinoma": 40}
@@ -190,7 +210,9 @@ def test_the_cohort_table_counts_subjects_and_names_nobody(tmp_path, table):
     assert rows["sex: female"]["p value"] == "1.000"
     assert rows["age: median (quartiles)"]["by the test"] == "Mann-Whitney"
     shared = json.dumps([result.findings, result.tables], allow_nan=False)
-    assert not any(secret in shared for secret in ("Rare", "s00", ".jpg", "plaque"))
+    assert not any(
+        secret in shared for secret in ("Hospital", "phone", "Rare", "s00", ".jpg", "plaque")
+    )
 
 
 def test_the_cohort_tables_tests_are_over_subjects(tmp_path, table):

@@ -50,8 +50,7 @@ def read_covariates(
         cells = table[name].reset_index(drop=True)
         numbers = _as_numbers(cells)
         known = names.suggests(name, names.CIRCUMSTANCE) or (
-            name in study.data.subgroups
-            and not names.suggests(name, names.DIAGNOSIS | names.KIND_OF)
+            name in study.data.subgroups and not names.suggests(name, names.DIAGNOSIS)
         )
         if not _is_id(name, cells, numbers, subjects, known):
             covariates.append(Covariate(name, one_spelling(cells), numbers, known))
@@ -59,6 +58,9 @@ def read_covariates(
         if source.is_file:
             for key, cells in file_properties(source.kind, cohort.cells[input_name], cache).items():
                 covariates.append(Covariate(str(key), cells, _as_numbers(cells), True, input_name))
+        else:
+            given = pd.Series(["yes" if cell.value else "no" for cell in cohort.cells[input_name]])
+            covariates.append(Covariate("presence", given, None, True, input_name))
     return [covariate for covariate in covariates if covariate.cells.nunique() > 1]
 
 
@@ -83,9 +85,12 @@ def _is_id(
     personal = (owners == 1).sum() / max(len(set(subjects[filled])), 1)
     if numbers is None:
         return personal > 0.5 and len(owners) > 2 * FEW_VALUES
-    if known or personal < _MOSTLY:
+    if personal < _MOSTLY:
         return False
     values = np.unique(numbers[~np.isnan(numbers)])
     counts_up = np.median(np.diff(values)) == 1
     codes = cells[filled].map(label_key).str.fullmatch(r"\d{5,}").all()
+    if known:  # such as a hospital number, or a phone's
+        is_place = names.suggests(name, names.SITE | names.DEVICE)
+        return bool(names.suggests(name, names.NUMBERING) or (codes and is_place))
     return bool(counts_up or codes or names.suggests(name, names.NUMBERING | names.SUBJECT))

@@ -24,7 +24,8 @@ DEVICE = _vocabulary(
 CIRCUMSTANCE = (SEX | AGE | SITE | DEVICE) | _vocabulary(
     "ward room department city country region source batch operator examiner doctor clinician "
     "surgeon lab date year format codec resolution size width height fps rate duration channels "
-    "colour color light view protocol language ethnicity race smoker smoking"
+    "colour color light view protocol language ethnicity race smoker smoking "
+    "nbi wli modality illumination lighting"
 )
 DIAGNOSIS = _vocabulary(
     "label target diagnosis diagnoses dx histopathology histology pathology biopsy finding "
@@ -35,6 +36,20 @@ KIND_OF = _vocabulary(
     "laterality lesion presence"
 )
 """These name a diagnosis in some tables and anything at all in others."""
+
+# Other names for one diagnosis. Each is the start of a word, as a `mask` entry is.
+DISEASES = (
+    ("carcinom", "cancer", "malignan", "scc", "癌", "恶性", "악성"),
+    ("dysplas", "异型增生", "不典型增生", "이형성"),
+    ("benign", "良性"),
+    ("leukoplak", "leucoplak", "白斑", "백반"),
+    ("paralys", "paralyz", "palsy", "paresis", "麻痹", "마비"),
+    ("dysphagi", "aspirat", "吞咽困难", "误吸", "흡인"),
+    ("sulcus", "sulci", "声带沟"),
+    ("polyp", "息肉", "폴립"),
+    ("nodul", "小结", "결절"),
+    ("papillom", "乳头状瘤", "유두종"),
+)
 
 
 def words_of(name: str) -> list[str]:

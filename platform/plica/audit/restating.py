@@ -54,9 +54,9 @@ def _reads_like_the_label(covariate: Covariate, target: Target) -> bool:
     values = set(map(label_key, covariate.cells.iloc[target.rows].unique()))
     words = {word for value in values for word in names.words_of(value)}
     return (
-        names.suggests(covariate.name, names.KIND_OF | own)
+        names.suggests(covariate.name, frozenset(own))
+        or names.KIND_OF.issuperset(names.words_of(covariate.name))
         or any(len(word) > 3 for word in own & words)
-        or values == set(map(label_key, target.classes))
     )
 
 

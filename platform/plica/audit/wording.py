@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from plica.audit.covariates import Covariate
-from plica.audit.names import words_of
+from plica.audit.names import DISEASES, words_of
 from plica.audit.target import Target
 from plica.data.cohort import Cohort
 from plica.data.decoded import decode_cell
@@ -16,19 +16,6 @@ from plica.kinds import kind_of
 from plica.study.inputs import TextInput
 from plica.study.load import StudyFile
 
-# Other names for one diagnosis. Each is the start of a word, as a `mask` entry is.
-_SYNONYMS = (
-    ("carcinom", "cancer", "malignan", "scc", "癌", "恶性", "악성"),
-    ("dysplas", "异型增生", "不典型增生", "이형성"),
-    ("benign", "良性"),
-    ("leukoplak", "leucoplak", "白斑", "백반"),
-    ("paralys", "paralyz", "palsy", "paresis", "麻痹", "마비"),
-    ("dysphagi", "aspirat", "吞咽困难", "误吸", "흡인"),
-    ("sulcus", "sulci", "声带沟"),
-    ("polyp", "息肉", "폴립"),
-    ("nodul", "小结", "결절"),
-    ("papillom", "乳头状瘤", "유두종"),
-)
 _ANSWERS = {"yes", "true", "positive", "present", "no", "false", "negative", "absent", "none"}
 _EVERYDAY = _ANSWERS | {"other", "others", "non", "not", "and", "with", "without", "the", "label"}
 _ALSO_DESCRIBE = {"normal", "healthy", "control", "abnormal", "left", "right", "vocal", "fold"}
@@ -97,7 +84,7 @@ def _names_of_class(target: Target, at: int, column: str) -> set[str]:
     if words <= _ANSWERS and at == len(target.classes) - 1:  # as in `leukoplakia: yes`
         words = {*words_of(column), *words_of(target.task)}
     words = {word for word in words - _EVERYDAY if len(word) > 2 or not word.isascii()}
-    families = [f for f in _SYNONYMS if any(stem in word for stem in f for word in words)]
+    families = [f for f in DISEASES if any(stem in word for stem in f for word in words)]
     return words.union(*families)
 
 

@@ -98,9 +98,7 @@ def test_a_hospitals_own_headings(tmp_path, table):
     assert loaded.study.data.subject == "PatientID"
     assert inputs(loaded) == {"path": "image", "Befund für Ärzte": "text"}
     assert loaded.sources["report"].optional
-    assert (
-        "inputs" not in loaded.study.model
-    )  # a report that may be missing cannot be the only input
+    assert "inputs" not in loaded.study.model  # a report that may be missing cannot stand alone
 
 
 def test_an_mp4_without_pictures_is_a_voice(tmp_path, table):
@@ -117,7 +115,43 @@ def test_what_cannot_be_guessed_is_asked_for(tmp_path, table):
     with pytest.raises(InputError, match="--label COLUMN"):
         starter_study(saved(tmp_path, table.drop(columns="diagnosis")))
     with pytest.raises(InputError, match="relative to"):
-        starter_study(saved(tmp_path, table.assign(path="gone.jpg").drop(columns="report")))
+        starter_study(saved(tmp_path, table.assign(path="gone.jpg")))
+    visits = table.assign(patient_study_id=range(len(table)))
+    with pytest.raises(InputError, match="subject and patient_study_id divide the rows"):
+        starter_study(saved(tmp_path, visits))
+    unnamed = table.rename(columns={"diagnosis": "v1"}).assign(v2=table["sex"])
+    with pytest.raises(InputError, match="perhaps one of v1, v2"):
+        starter_study(saved(tmp_path, unnamed))
+
+
+@pytest.mark.parametrize("name", ["diagnosis", "cancer", "Malignant?", "class"])
+def test_the_label_is_not_a_column_that_merely_comes_first(tmp_path, table, name):
+    for distractor in ("ASA class", "side", "alcohol"):
+        table.insert(0, distractor, table["sex"])
+    manifest = saved(tmp_path, table.rename(columns={"diagnosis": name}))
+    assert label(started(tmp_path, manifest)).column == name
+
+
+@pytest.mark.parametrize(
+    ("ill", "well"),
+    [("pos", "neg"), ("ja", "nein"), ("恶性", "良性"), ("SCC", "non-SCC"), ("nodule", "no nodule")],
+)
+def test_the_ill_class_is_positive_even_where_it_is_the_commoner(tmp_path, table, ill, well):
+    table["diagnosis"] = [well] * 6 + [ill] * (len(table) - 6)
+    assert label(started(tmp_path, saved(tmp_path, table))).positive == ill
+
+
+def test_what_follows_from_the_diagnosis_is_no_input(tmp_path, table):
+    later = {"Treatment plan": table["report"], "Path report": table["report"]}
+    manifest = saved(tmp_path, table.assign(gt_path=table["path"], **later))
+    assert inputs(started(tmp_path, manifest)) == {"path": "image", "report": "text"}
+
+
+def test_frames_are_the_input_and_not_the_videos_that_they_came_from(tmp_path, table):
+    (tmp_path / "a.mp4").touch()
+    manifest = saved(tmp_path, table.assign(video="a.mp4").drop(columns="report"))
+    assert inputs(started(tmp_path, manifest)) == {"path": "image"}
+    assert "# case: video" in starter_study(manifest)
 
 
 def test_the_command_prints_the_study(cohorts, capsys):

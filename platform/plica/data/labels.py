@@ -12,9 +12,11 @@ from plica.stats.cases import MASKED
 from plica.study.schema import Task
 
 MAX_CLASSES = 100
-_NEGATIVE = {"0", "absent", "benign", "control", "false", "healthy", "n", "negative", "no"}
-_NEGATIVE |= {"none", "normal", "other"}
-_POSITIVE = {"cancer", "carcinoma", "malignant"}
+_NEGATIVE = re.compile(
+    r"0|absent|benign|controls?|false|healthy|n|neg(ativ|ative)?|nein|normal|other"
+    r"|non.*|not?( .*)?|良性|正常|阴性|否|无|非.*|정상"
+)
+_POSITIVE = re.compile("cancer|carcinoma|malignant|恶性|악성")
 _WHOLE_DECIMAL = r"^(\d+)[.,]0+$"
 # What R and spreadsheets write in an empty cell. `None` is left alone: it is a real finding.
 _MAY_MEAN_EMPTY = {"na", "n/a", "#n/a", "nan", "null", "?"}
@@ -58,13 +60,16 @@ def find_classes(cells: pd.Series, name: str, task: Task) -> list[str]:
             )
         return classes
     if task.positive is None:
-        leaning = {c: (label_key(c) in _POSITIVE) - (label_key(c) in _NEGATIVE) for c in classes}
-        return sorted(classes, key=lambda label: (leaning[label], -counts[label]))
+        return sorted(classes, key=lambda label: (_leaning(label_key(label)), -counts[label]))
     if label_key(task.positive) not in map(label_key, classes):
         raise StudyError(
             f"tasks.{name}.positive: no label {task.positive!r}. {suggest(task.positive, classes)}"
         )
     return sorted(classes, key=lambda label: label_key(label) == label_key(task.positive or ""))
+
+
+def _leaning(key: str) -> int:
+    return bool(_POSITIVE.fullmatch(key)) - bool(_NEGATIVE.fullmatch(key))
 
 
 def encode(cells: pd.Series, classes: list[str]) -> np.ndarray:

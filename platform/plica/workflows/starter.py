@@ -1,6 +1,7 @@
 """A first study for a table, with what was guessed said in comments."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from plica.data.table import read_table
 from plica.errors import StudyError
 from plica.storage import Location, locate
 from plica.study.schema import Task
+from plica.study.settings import TrainingSettings
 from plica.workflows.guesses import Guesses, guess_columns
 
 _RESNET = {"backbone": "timm/resnet18.a1_in1k", "options": {"stages": 4}}
@@ -31,7 +33,9 @@ STARTERS: dict[str, list[dict[str, Any]]] = {
 ON_A_GPU = {"adapt": {"choice": ["frozen", "lora", "full"]}}
 MODEL = {"dropout": {"uniform": [0.1, 0.9]}}
 """Before a linear head, dropout acts as a ridge penalty. The best one depends on the data."""
-TRAINING = {"epochs": {"choice": [10, 30]}, "lr": {"loguniform": [3e-5, 1e-3]}}
+TRAINING = {"lr": {"loguniform": [1e-5, 1e-3]}}
+_HEAD_STEPS = 300
+"""What a head learns depends on rate x steps, so one range of rates then suits small tables too."""
 
 _PICTURES_PER_CORE = 1000
 """Beyond this many, a CPU encodes each picture once, and half as many frames of a clip."""
@@ -85,12 +89,17 @@ def starter_study(
         *_block(MODEL, "  "),
         *_ablation(table, guesses),
         "training:",
-        *_block(TRAINING, "  "),
+        *_block(TRAINING | {"frozen_epochs": _frozen_epochs(len(table))}, "  "),
         *["  views: 1  # no augmented copies, to save time on this many pictures"] * thrifty,
         "search:",
         f"  trials: {machine.trials}  # sized to this machine: {hardware}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _frozen_epochs(rows: int) -> int:
+    usual = TrainingSettings()
+    return max(usual.epochs, math.ceil(_HEAD_STEPS / math.ceil(rows / usual.batch_size)))
 
 
 def _data(table: pd.DataFrame, guesses: Guesses) -> Iterator[str]:
@@ -132,6 +141,8 @@ def _inputs(
         common: dict[str, Any] = {"kind": kind, "column": column}
         if kind == "video":
             common["frames"] = _FRAMES // 2 if thrifty else _FRAMES
+        if kind == "text":
+            yield "  # Keep this input only if it is written before the label is known."
         if empty := int((table[column] == "").sum()):
             yield f"  # {empty:,} row(s) have no {_yaml(column)}."
         if empty and len(chosen) > 1:

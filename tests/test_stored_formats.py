@@ -37,6 +37,17 @@ def test_a_bundle_gives_its_answer_again(stored):
     assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
 
 
+def test_a_bundle_of_video_voice_and_text_gives_its_answer_again(stored):
+    mixed = stored / "mixed"
+    then = json.loads((mixed / "answer.json").read_text())
+    files = {"clip": mixed / "generated.mp4", "voice": mixed / "generated.mp3"}
+    now = plica.load(mixed / "winner").predict(report=then["report"], **files)
+    for task, answer in then["tasks"].items():
+        assert now["tasks"][task]["probabilities"] == pytest.approx(
+            answer["probabilities"], abs=1e-3
+        )
+
+
 def test_processes_that_load_one_bundle_from_a_bucket_take_turns(stored, tmp_path, monkeypatch):
     monkeypatch.setenv("PLICA_CACHE", str(tmp_path))
     remote = Bundle(stored / "run/winner").copy_to(f"memory://{stored.name}/winner")

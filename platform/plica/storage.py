@@ -10,14 +10,20 @@ from typing import Any
 
 from upath import UPath
 
-from plica.errors import ClusterError
+from plica.errors import ClusterError, InputError
 
 Location = str | os.PathLike[str] | UPath
 
 
 def locate(location: Location) -> UPath:
     """An absolute path or URL, which means the same in every process."""
-    path = UPath(location)
+    try:
+        path = UPath(location)
+        _ = path.fs
+    except (ImportError, ValueError) as error:
+        raise InputError(
+            f"cannot open {location}: {error}. For s3://, install plica with its extra: plica[s3]."
+        ) from None
     return UPath(Path(path.path).expanduser().resolve()) if is_local(path) else path
 
 

@@ -1,11 +1,12 @@
 import json
+import shutil
 
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from tensorboardX.proto.event_pb2 import Event
 
-from making import write_study
+from making import tiny_bundle, write_study
 from plica.cli import main
 from plica.synthetic import generate
 
@@ -53,6 +54,7 @@ def test_a_mistake_exits_2_with_a_message_and_no_traceback(plica, run, tmp_path)
         (["report", tmp_path], "is not a run"),
         (["predict", run, "x.png"], f"Did you mean {run / 'winner'}"),
         (["predict", run / "winner"], "give files"),
+        (["check", study, "--data", "nowhere://clinic/manifest.csv"], "cannot open nowhere://"),
         (["demo", "sulcis"], "Did you mean 'sulcus'"),
     ]:
         code, out, err = plica(*arguments)
@@ -112,6 +114,45 @@ def test_evaluate_refuses_a_label_that_the_model_lacks_unless_it_is_filtered(pli
     assert code == 2 and "not one of healthy, sulcus" in err
     filtered = plica(*everyone, "--set", "data.where.diagnosis=[healthy, sulcus]")
     assert filtered[1] == plica("evaluate", run / "winner", "--data", elsewhere)[1]
+
+
+def test_evaluate_names_a_damaged_files_line_or_drops_it(plica, run, elsewhere):
+    table = pd.read_csv(elsewhere)
+    elsewhere.with_name("damaged.png").write_bytes(b"no picture")
+    table.loc[len(table) - 1, "path"] = "damaged.png"
+    table.to_csv(elsewhere.with_name("damaged.csv"), index=False)
+    command = ["evaluate", run / "winner", "--data", elsewhere.with_name("damaged.csv")]
+    code, _, err = plica(*command)
+    assert code == 2 and f"line {len(table) + 1}: " in err
+    assert json.loads(plica(*command, "--set", "data.bad_rows=drop")[1])["dropped_rows"] == 1
+
+
+def test_cases_are_not_averaged_without_knowing_whose_they_are(plica, run, elsewhere):
+    pd.read_csv(elsewhere).drop(columns="subject").to_csv(elsewhere.with_name("anyone.csv"))
+    code, out, err = plica("predict", run / "winner", "--data", elsewhere.with_name("anyone.csv"))
+    assert (code, out) == (2, "") and "no column 'subject'" in err
+
+
+@pytest.mark.slow
+def test_a_model_of_reports_does_not_read_a_files_name(plica, cohorts, tmp_path):
+    bundle = tiny_bundle(tmp_path, cohorts("carcinoma"), "carcinoma", {"model.inputs": ["report"]})
+    code, out, err = plica("predict", bundle, "frame.jpg")
+    assert (code, out) == (2, "") and "--input 'report=TEXT'" in err
+
+
+def test_readers_may_name_a_case_as_the_manifest_does(plica, run, cohorts, tmp_path):
+    manifest = pd.read_csv(cohorts("sulcus", 60)).loc[pd.read_parquet(run / "cohort.parquet").index]
+    cases = manifest[["subject", "exam", "diagnosis"]].drop_duplicates()
+    cases.assign(reader="A").to_csv(tmp_path / "readers.csv", index=False)
+    copy = shutil.copytree(run, tmp_path / "run")
+    assert plica("report", copy, "--readers", tmp_path / "readers.csv")[0] == 0
+    readers = json.loads((copy / "summary.json").read_text())["tasks"]["diagnosis"]["readers"]
+    assert readers["each"]["A"]["cases"] == len(cases)
+
+
+def test_the_card_says_that_rows_were_filtered(run):
+    cautions = json.loads((run / "winner/card.json").read_text())["cautions"]
+    assert "chosen by diagnosis" in {c["kind"]: c["message"] for c in cautions}["filtered"]
 
 
 def test_curves_reach_tensorboard(run):

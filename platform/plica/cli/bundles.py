@@ -43,7 +43,7 @@ def predict(
     if data:
         requests = manifest_requests(record, data, encoding)
     else:
-        requests = [predictor.request(file, {}) for file in files or ()] or [named_inputs(inputs)]
+        requests = [*map(predictor.file_request, files)] if files else [named_inputs(inputs)]
     failed = False
     for answer in answer_all(predictor, requests):
         failed |= "error" in answer

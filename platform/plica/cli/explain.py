@@ -48,7 +48,7 @@ def explain(
         failed = bool(result["errors"])
         print(json.dumps(result, ensure_ascii=False))
     else:
-        titled = [(file, predictor.request(file, {})) for file in files or ()]
+        titled = [(file, predictor.file_request(file)) for file in files or ()]
         for case in explain_cases(predictor, titled or [("Case", named_inputs(inputs))], out, task):
             failed |= "error" in case
             print(json.dumps(case, ensure_ascii=False))

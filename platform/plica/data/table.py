@@ -72,7 +72,7 @@ def _read_rows(
         line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
             f"line {line} is not {encoding} text. Save the table as CSV UTF-8, or name its "
-            "encoding in data.encoding (such as cp1252, cp949, gbk or utf-16)."
+            "encoding in data.encoding or --encoding (such as cp1252, cp949, gbk or utf-16)."
         ) from None
     except LookupError:
         raise InputError(f"data.encoding: there is no encoding {encoding!r}") from None
@@ -125,7 +125,9 @@ def _workbook_rows(content: bytes, columns: Collection[str], sheet: str | None) 
         if any(_named(cells, columns) == len(set(columns)) for _, cells in rows[:_HEADER_WITHIN])
     ]
     if len(fitting) > 1:
-        raise InputError(f"several sheets fit ({', '.join(fitting)}). Name one in data.sheet.")
+        raise InputError(
+            f"several sheets fit ({', '.join(fitting)}). Name one in data.sheet, or save it alone."
+        )
     return sheets[fitting[0]] if fitting else next(iter(sheets.values()), [])
 
 

@@ -11,7 +11,8 @@ from plica.inference.phone import phone_model, takes_a_waveform
 from plica.inference.predictor import Predictor
 from plica.storage import Location, locate, write_atomically, write_json
 
-_PREPARATION = {"size", "crop", "grey", "frames", "rate", "window", "mp3_kbps", "split_stereo"}
+_PREPARATION = {"kind", "size", "crop", "grey", "frames", "mask", "max_tokens"}
+_PREPARATION |= {"rate", "window", "trim_silence", "mp3_kbps", "split_stereo"}
 
 
 def write_export(bundle: Location, out: Location) -> list[UPath]:
@@ -33,7 +34,7 @@ def write_export(bundle: Location, out: Location) -> list[UPath]:
         "classes": record.classes,
         "thresholds": record.decoder.thresholds,
         "inputs": {
-            name: spec.model_dump(mode="json", include={"kind", "mask", *_PREPARATION})
+            name: spec.model_dump(mode="json", include=_PREPARATION)
             for name, spec in record.settings.inputs.items()
         },
         "files": {

@@ -72,6 +72,13 @@ class Predictor:
             raise InputError(f"this model has several inputs, so name each: {', '.join(names)}")
         return {names[0]: value, **inputs}
 
+    def file_request(self, file: str) -> Request:
+        """A model of reports alone would otherwise read the file's name as a report."""
+        if not any(kind.is_file for kind in self.reader.kinds.values()):
+            name = next(iter(self.reader.kinds))
+            raise InputError(f"this model reads text and no file. Give --input '{name}=TEXT'.")
+        return self.request(file, {})
+
     def answers(self, cases: Sequence[Case]) -> list[dict[str, Any]]:
         return self.describe(self.probabilities(cases))
 

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from plica.data.cells import Cell
+from plica.data.cells import Cell, Problems
+from plica.data.decoded import UnreadableRows
 from plica.errors import InputError
 from plica.inference.cases import Case, Request
 from plica.inference.predictor import Predictor
@@ -38,17 +39,18 @@ def answer_all(
 
 
 def predict_cells(predictor: Predictor, cells: Mapping[str, list[Cell]]) -> dict[str, np.ndarray]:
-    """For each task, rows x classes, uncalibrated. Every unreadable row is named in one error."""
+    """For each task, rows x classes, uncalibrated. One error lists every unreadable row."""
     names = list(predictor.reader.kinds)
     rows = zip(*(cells[name] for name in names), strict=True)
-    parts, errors = [], []
+    parts, problems = [], Problems()
     requests = (dict(zip(names, row, strict=True)) for row in rows)
-    for chunk in _decoded(predictor.reader.read, requests):
-        errors += [str(case) for case in chunk if isinstance(case, InputError)]
-        if not errors:
+    for number, chunk in enumerate(_decoded(predictor.reader.read, requests)):
+        placed = enumerate(chunk, number * _CASES_AT_ONCE)
+        problems |= {at: [str(case)] for at, case in placed if isinstance(case, InputError)}
+        if not problems:
             parts.append(predictor.probabilities([c for c in chunk if isinstance(c, Case)]))
-    if errors:
-        raise InputError("\n".join(errors))
+    if problems:
+        raise UnreadableRows(problems)
     return {task: np.concatenate([p[task] for p in parts], dtype=np.float32) for task in parts[0]}
 
 

@@ -36,6 +36,12 @@ def _about_the_run(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if ties := sum(row["gap"]["tie"] for row in finished if row["gap"]):
         others = "another trial" if ties == 1 else f"{ties} other trials"
         yield "tie", f"The winner, {winner}, is a tie with {others}: this cohort cannot rank them."
+    if columns := summary["cohort"]["filtered_by"]:
+        message = (
+            f"The rows were chosen by {', '.join(columns)} (see data.where). The model was "
+            "trained and scored on such cases alone."
+        )
+        yield "filtered", message
     if dropped := summary["cohort"]["dropped_rows"]:
         yield "dropped_rows", f"Rows dropped because they could not be read: {dropped}."
 

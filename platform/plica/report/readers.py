@@ -46,14 +46,19 @@ def _match_cases(
 ) -> pd.Series:
     data = record.study.data
     keys = {"row": cohort.index.to_series().astype("str")}
-    keys |= {data.case: cohort["case"]} if data.case else {}
+    if data.case:
+        stored = zip(cohort["case"], cohort["subject"], strict=True)
+        own = [case.removeprefix(f"{subject}/") for case, subject in stored]
+        keys[data.case] = pd.Series(own, cohort.index)
     keys |= {data.subject: cohort["subject"]}
     key = next((key for key in keys if loosely(key) in columns), None)
     if key is None:
         raise InputError(f"{name}: no column says which case was read. Add {' or '.join(keys)}.")
-    known = pd.DataFrame({"key": keys[key], "case": cases}).drop_duplicates()
+    names, given = keys[key], table[columns[loosely(key)]]
+    if key == data.case and loosely(data.subject) in columns:
+        names, given = cohort["case"], table[columns[loosely(data.subject)]] + "/" + given
+    known = pd.DataFrame({"key": names, "case": cases}).drop_duplicates()
     single = known.drop_duplicates("key", keep=False).set_index("key")["case"]
-    given = table[columns[loosely(key)]]
     matched = given.map(single)
     if len(lost := given[matched.isna()]):
         several = (known["key"] == lost.iloc[0]).any()

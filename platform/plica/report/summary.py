@@ -106,6 +106,7 @@ def summarise(
             "rows": len(cohort),
             "locked_subjects": cohort.loc[cohort["locked"], "subject"].nunique(),
             "dropped_rows": record.dropped_rows,
+            "filtered_by": list(study.data.where),  # not the values, which may be subjects' ids
         },
         "design": {
             "sampler": sampler,

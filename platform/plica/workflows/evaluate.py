@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plica.data.cohort import check_cases
+from plica.data.decoded import UnreadableRows
 from plica.data.labels import MASKED, encode, one_spelling
 from plica.data.manifest import Manifest, read_manifest
 from plica.errors import InputError
@@ -34,8 +35,15 @@ def evaluate(bundle: Location, data: Location, overrides: Overrides = ()) -> dic
     manifest = read_manifest(locate(data), reading, sources_of(record), others)
     _find_unknown_labels(manifest, record)
     manifest = manifest.without_bad_rows(reading.bad_rows)
-    labels = {task: _label_names(manifest, record, task) for task in record.classes}
-    probabilities = predict_cells(load(bundle), manifest.cells)
+    predictor = load(bundle)
+    while True:
+        labels = {task: _label_names(manifest, record, task) for task in record.classes}
+        try:
+            probabilities = predict_cells(predictor, manifest.cells)
+            break
+        except UnreadableRows as error:  # damage shows only when a file is decoded
+            manifest.add_problems(error.problems)
+            manifest = manifest.without_bad_rows(reading.bad_rows)
     rows = {"row": manifest.rows, "subject": manifest.subjects, "case": manifest.cases}
     table = pd.concat(
         pd.DataFrame(rows | {"task": task, "label": labels[task], "probabilities": list(values)})

@@ -2,7 +2,7 @@
 
 from plica.data.cells import Cell, Problems, columns_of, read_cells
 from plica.data.labels import one_spelling
-from plica.data.table import loosely, read_table
+from plica.data.table import read_table
 from plica.errors import InputError
 from plica.inference.cases import Request
 from plica.runs.bundle import BundleRecord
@@ -19,16 +19,17 @@ def manifest_requests(
 ) -> list[Request | InputError]:
     """One for each row or, where the study has a case column, for each case as it first appears."""
     path, sources, case = locate(manifest), sources_of(record), record.data.case
-    table = read_table(path, [*columns_of(sources), *filter(None, [case])], encoding=encoding)
+    # An examination's number may repeat from one subject to the next.
+    owners = [case, record.data.subject] if case else []
+    table = read_table(path, [*columns_of(sources), *owners], encoding=encoding)
     problems: Problems = {}
     cells = {name: read_cells(table, source, path, problems) for name, source in sources.items()}
     members: dict[object, list[int]] = {at: [at] for at in range(len(table))}
     if case:
-        owners = [name for name in table if loosely(name) == loosely(record.data.subject)]
-        keys = zip(*(one_spelling(table[column]) for column in [case, *owners]), strict=True)
+        keys = zip(*(one_spelling(table[column]) for column in owners), strict=True)
         members = {}
         for at, key in enumerate(keys):
-            members.setdefault(key if key[0] else at, []).append(at)
+            members.setdefault(key if all(key) else at, []).append(at)
 
     def request(rows: list[int]) -> dict[str, list[Cell]] | InputError:
         faults = [f"line {table.index[at]}: {text}" for at in rows for text in problems.get(at, ())]

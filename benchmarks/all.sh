@@ -10,9 +10,10 @@ bench scale
 for workload in frames voice video; do bench serving "$workload" --data "$data"; done
 bench sweeps frames --data "$data" --adapt frozen --rates 16 --sample --repeats 1
 for workers in 1 2; do bench sweeps frames --data "$data" --adapt full --workers "$workers"; done
-for workload in frames voice image-text video; do
+for workload in frames voice image-text; do
   bench sweeps "$workload" --data "$data" --rates 2 --sample --repeats 1
 done
+bench sweeps video --data "$data" --sample --one-fold --repeats 1
 bench sweeps frames --data "$data" --rates 8 --prune --sample --repeats 1
 
 if [ $# -gt 1 ]; then

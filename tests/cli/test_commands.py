@@ -10,6 +10,8 @@ from making import tiny_bundle, write_study
 from plica.cli import main
 from plica.synthetic import generate
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def plica(capsys):
@@ -133,7 +135,6 @@ def test_cases_are_not_averaged_without_knowing_whose_they_are(plica, run, elsew
     assert (code, out) == (2, "") and "no column 'subject'" in err
 
 
-@pytest.mark.slow
 def test_a_model_of_reports_does_not_read_a_files_name(plica, cohorts, tmp_path):
     bundle = tiny_bundle(tmp_path, cohorts("carcinoma"), "carcinoma", {"model.inputs": ["report"]})
     code, out, err = plica("predict", bundle, "frame.jpg")
@@ -166,7 +167,6 @@ def test_curves_reach_tensorboard(run):
     assert losses[-1].summary.value[0].simple_value < losses[0].summary.value[0].simple_value
 
 
-@pytest.mark.slow
 def test_curves_reach_mlflow_once(plica, run, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

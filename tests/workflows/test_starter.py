@@ -124,7 +124,7 @@ def test_what_cannot_be_guessed_is_asked_for(tmp_path, table):
         starter_study(saved(tmp_path, unnamed))
 
 
-@pytest.mark.parametrize("name", ["diagnosis", "cancer", "Malignant?", "class"])
+@pytest.mark.parametrize("name", ["diagnosis", "cancer", "Malignant?", "class", "class_id"])
 def test_the_label_is_not_a_column_that_merely_comes_first(tmp_path, table, name):
     for distractor in ("ASA class", "side", "alcohol"):
         table.insert(0, distractor, table["sex"])

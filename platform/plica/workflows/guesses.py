@@ -100,7 +100,7 @@ def _media(table: pd.DataFrame, columns: list[str], path: UPath) -> dict[str, st
 def _without_sources(media: dict[str, str], table: pd.DataFrame) -> dict[str, str]:
     """In a table of frames, the video that several rows share says where they came from."""
     stills = max((table[c].nunique() for c, kind in media.items() if kind == "image"), default=0)
-    return {c: k for c, k in media.items() if k != "video" or table[c].nunique() >= stills}
+    return {c: k for c, k in media.items() if k != "video" or 2 * table[c].nunique() > stills}
 
 
 def _kind_of_files(sample: pd.DataFrame, column: str, kind: str, path: UPath) -> str | None:
@@ -167,18 +167,24 @@ def _labels(table: pd.DataFrame, columns: list[str]) -> list[str]:
     others = names.CIRCUMSTANCE | names.NUMBERING | _NOT_INPUT | _EXAMINATION | {"fold", "split"}
 
     def is_label(name: str) -> bool:
-        named = any(_evidence(name)[:2])
+        named = _says_label(name) or names.suggests(name, names.DIAGNOSIS)
         plausible = not names.suggests(name, names.CIRCUMSTANCE if named else others)
         return plausible and 2 <= _count(table[name]) <= min(_MOST_CLASSES, max(len(table) / 2, 2))
 
     return sorted(filter(is_label, columns), key=_evidence, reverse=True)
 
 
+def _says_label(name: str) -> bool:
+    """`class_id` does, and `ASA class` does not."""
+    is_class = set(names.words_of(name)) - names.NUMBERING - {"name"} == {"class"}
+    return is_class or names.suggests(name, _LABEL)
+
+
 def _evidence(name: str) -> list[bool]:
     """That a column of this name is the label, the strongest first."""
     words = names.words_of(name)
     return [
-        names.suggests(name, _LABEL) or words == ["class"],
+        _says_label(name),
         names.suggests(name, names.DIAGNOSIS),
         any(stem in word for stems in names.DISEASES for stem in stems for word in words),
         bool(words) and names.KIND_OF.issuperset(words),

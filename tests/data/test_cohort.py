@@ -94,6 +94,13 @@ def test_a_file_links_subjects_across_inputs_too(tmp_path, table):
             assert np.isin([0, 1, 22, 23], split.scored).sum() in (0, 4)
 
 
+def test_a_study_without_files_is_divided_by_subject(tmp_path, table):
+    table["report"] = "The same words for everyone."
+    report = {"kind": "text", "column": "report", "backbone": "bert_tiny"}
+    splits = prepared(tmp_path, table, inputs={"report": report}).splits.searches[None]
+    assert [table["subject"][split.scored].nunique() for split in splits] == [6, 6]
+
+
 def test_a_row_needs_one_input_even_if_each_may_be_missing(tmp_path, table):
     table.loc[3, "path"] = ""
     with pytest.raises(InputError, match="line 5: every input is empty"):

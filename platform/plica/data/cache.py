@@ -41,9 +41,7 @@ class Cache:
             folder.mkdir(mode=0o700, exist_ok=True)  # it holds patients' pictures
             with FileLock(path.with_suffix(".lock")):
                 if not path.exists():
-                    write_atomically(
-                        UPath(path), self._fetch_or_build(f"{_FOLDER}-{key}.npy", build)
-                    )
+                    write_atomically(UPath(path), self._fetch_or_build(key, build))
         values = np.load(path, mmap_mode="r")
         with path.open("rb") as file:
             file.seek(values.offset + values.nbytes)
@@ -55,7 +53,8 @@ class Cache:
         shards = {at: self.get(*builds[at]) for at in order}
         return [shards[at] for at in range(len(builds))]
 
-    def _fetch_or_build(self, name: str, build: Callable[[], Shard]) -> bytes:
+    def _fetch_or_build(self, key: str, build: Callable[[], Shard]) -> bytes:
+        name = f"{_FOLDER}-{key}.npy"
         if self.shared is not None and (self.shared / name).exists():
             return read_whole(self.shared / name)
         shard, buffer = build(), io.BytesIO()

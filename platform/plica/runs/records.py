@@ -70,5 +70,4 @@ class FoldResult:
     probabilities: dict[str, np.ndarray]
     """For each task, rows x classes."""
     history: History
-    """For each epoch: `loss`, `lr`, and `<task>/loss` and `<task>/accuracy`, on training data."""
     seconds: float

@@ -28,7 +28,7 @@ _BATCH_VALUES = 2**22
 _LARGEST_BATCH = 64
 _PROBED_ROWS = 4
 _DRIFT = 0.05
-"""Processors differ by less than this share of the features' size, even in 16 bits."""
+"""The share of the features' size that is put down to rounding on another processor."""
 _NO_EFFECT = {"column", "start", "end", "lora", "joins", "modality_dropout", "augment"}
 
 

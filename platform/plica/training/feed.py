@@ -55,7 +55,8 @@ class Feed:
         self, cohort: Cohort, settings: Settings, cache: Cache, device: torch.device
     ) -> None:
         self.cohort, self.settings, self.device = cohort, settings, device
-        self._cache, flips = cache, cohort.mirrors_in(settings) is not None
+        self._cache = cache
+        flips = cohort.mirrors_in(settings) is not None
         self.specs: list[Input] = [settings.inputs[name] for name in settings.encoded]
         self.streams: list[Stream] = []
         for name in settings.encoded:
